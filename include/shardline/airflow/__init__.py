@@ -1,0 +1,5 @@
+"""Shardline under Airflow. No other package imports Airflow, and this one imports nothing heavy."""
+
+from shardline.airflow.factory import dataset_asset, dataset_dag, dataset_dags, dataset_task_group
+
+__all__ = ["dataset_asset", "dataset_dag", "dataset_dags", "dataset_task_group"]

@@ -1,0 +1,118 @@
+"""One operator per stage. They hand each other a URI and batch numbers, never data."""
+
+from typing import Any, ClassVar
+
+from airflow.sdk import Asset, BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from shardline.airflow.child import StageProcess
+from shardline.airflow.credentials import stage_environment
+from shardline.airflow.days import day_of_run
+
+
+class _StageOperator(BaseOperator):
+    stage: ClassVar[str]
+    ui_color = "#d8ecf3"
+
+    def __init__(self, *, conn_id: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.conn_id = conn_id
+        self._child: StageProcess | None = None
+
+    def _run_stage(self, uri: str, **request: object) -> dict[str, Any]:
+        self._child = StageProcess(self.log, stage_environment(self.conn_id))
+        return self._child.run(stage=self.stage, uri=uri, **request)
+
+    def on_kill(self) -> None:
+        if self._child:
+            self._child.kill()
+
+
+class PlanOperator(_StageOperator):
+    """Pushes the run's URI as `run`, and returns the batches to clean."""
+
+    stage = "plan"
+
+    def __init__(self, *, spec_path: str, dated: bool, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.spec_path = spec_path
+        self.dated = dated
+
+    def execute(self, context: Context) -> list[int]:
+        day = day_of_run(context, self.dated)
+        planned = self._run_stage(self.spec_path, day=day and day.isoformat())
+        context["ti"].xcom_push("run", planned["run"])
+        return list(range(planned["batches"]))
+
+
+class _RunOperator(_StageOperator):
+    """A stage of the run that the task `plan_task_id` started."""
+
+    def __init__(self, *, plan_task_id: str, batch: int = 0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.plan_task_id = plan_task_id
+        self.batch = batch
+
+    def _continue_run(self, context: Context) -> dict[str, Any]:
+        # Pulled here, not templated: Jinja must not see a URI, which is the user's text.
+        return self._run_stage(context["ti"].xcom_pull(self.plan_task_id, key="run"), batch=self.batch)
+
+    def execute(self, context: Context) -> Any:
+        return self._continue_run(context) or None
+
+
+class CleanOperator(_RunOperator):
+    stage = "clean"
+
+
+class SelectOperator(_RunOperator):
+    """Returns the batches to tokenize."""
+
+    stage = "select"
+
+    def execute(self, context: Context) -> list[int]:
+        return list(range(self._continue_run(context)["batches"]))
+
+
+class TokenizeOperator(_RunOperator):
+    stage = "tokenize"
+
+
+class CheckOperator(_RunOperator):
+    stage = "check"
+
+
+class PublishOperator(_RunOperator):
+    """Returns the summary that `shardline build --json` prints."""
+
+    stage = "publish"
+
+
+class AnnounceOperator(BaseOperator):
+    """Updates the dataset's Asset, or is skipped if `latest` did not move."""
+
+    def __init__(self, *, publish_task_id: str, asset: Asset, **kwargs: Any) -> None:
+        super().__init__(outlets=[asset], **kwargs)
+        self.publish_task_id = publish_task_id
+
+    def execute(self, context: Context) -> None:
+        summary = context["ti"].xcom_pull(self.publish_task_id)
+        if not summary["moved_latest"]:
+            raise AirflowSkipException(f"latest stays at {summary['latest']}")
+        weights = summary["class_weights"] or {"labels": [], "weights": []}
+        context["outlet_events"][self.outlets[0]].extra = {
+            **{name: summary[name] for name in ("uri", "version", "data_date", "rows", "splits", "tokens")},
+            "labels": weights["labels"],
+            "class_weights": weights["weights"],
+        }
+
+
+class BrokenSpecOperator(BaseOperator):
+    """Stands in for a dataset whose spec cannot be read, so that its night fails instead of not happening."""
+
+    def __init__(self, *, problem: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.problem = problem
+
+    def execute(self, context: Context) -> None:
+        raise AirflowFailException(self.problem)

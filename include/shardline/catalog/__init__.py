@@ -1,0 +1,1 @@
+"""What a dataset stores for its readers: manifests, the label list and the pointer to `latest`."""

@@ -1,0 +1,134 @@
+"""The stored description of one version. A change here is a change of format: see docs/format.md."""
+
+from datetime import date, datetime
+from typing import Any, Literal
+
+from shardline.frozen import Frozen
+from shardline.spec.base import SPLITS, SplitName
+
+FORMAT_VERSION = 1
+
+
+class SourceFile(Frozen):
+    uri: str
+    size: int
+    pin: str
+    day: date | None
+
+
+class TokenizerFacts(Frozen):
+    name: str
+    hash: str
+    files: list[str]
+    model_max_length: int | None
+    token_types: bool
+    truncation_side: str
+    specials: dict[Literal["single", "pair"], int]
+    """How many special tokens a row gets."""
+    vocabulary_size: int
+    special_tokens: dict[str, tuple[str, int]]
+    """Text and id by role, such as `pad_token`."""
+    chat_templates: dict[str, str]
+
+    @property
+    def folder(self) -> str:
+        return f"tokenizers/{self.hash}"
+
+    def id_of(self, role: str) -> int | None:
+        return self.special_tokens[role][1] if role in self.special_tokens else None
+
+
+class StoredFile(Frozen):
+    path: str
+    bytes: int
+    sha256: str
+    rows: int
+
+
+class Shard(StoredFile):
+    split: SplitName
+    day: date | None = None
+    examples: int
+    """Equal to `rows`, unless examples are packed or documents continued."""
+    tokens: int
+
+
+class RowCounts(Frozen):
+    read: int
+    kept: int
+    set_aside: dict[str, int]
+
+
+class ClassWeights(Frozen):
+    scheme: str
+    labels: list[str]
+    counts: dict[SplitName, list[int]]
+    weights: list[float]
+
+
+class TokenStats(Frozen):
+    """Adds up over units."""
+
+    lengths: dict[int, int] = {}
+    """Examples by their length in tokens, rounded down to two significant digits."""
+    tokens: int = 0
+    unknown: int = 0
+    truncated: int = 0
+    """Examples that reach `max_length`."""
+
+    @property
+    def examples(self) -> int:
+        return sum(self.lengths.values())
+
+
+class UnitRecord(Frozen):
+    """What one unit of input gave, kept so that later builds can tell new input from old."""
+
+    key: str
+    day: date | None
+    rows: RowCounts
+    classes: dict[int, int]
+    tokens: TokenStats
+
+
+class Verdict(Frozen):
+    gate: str
+    outcome: Literal["passed", "failed", "waived", "not_judged"]
+    finding: str
+
+
+class Manifest(Frozen):
+    format_version: int = FORMAT_VERSION
+    id: str
+    name: str
+    data_date: date
+    planned_at: datetime
+    spec: dict[str, Any]
+    """Not a Spec, so that a version still opens after the spec's keys change."""
+    tokenizer: TokenizerFacts
+    max_length: int
+    columns: list[str]
+    rows: RowCounts
+    class_weights: ClassWeights | None
+    engines: dict[str, int]
+    """Texts tokenized by each engine."""
+    gates: list[Verdict]
+    notices: list[str]
+    seconds: dict[str, float]
+    shards: list[Shard]
+    rejects: list[StoredFile]
+    units: list[UnitRecord]
+    sources: list[SourceFile]
+
+    @property
+    def splits(self) -> dict[SplitName, int]:
+        """Examples in each split that has any."""
+        counts = {split: sum(shard.examples for shard in self.shards_of(split)) for split in SPLITS}
+        return {split: count for split, count in counts.items() if count}
+
+    @property
+    def multi_label(self) -> bool:
+        return bool(self.spec["task"].get("multi_label"))
+
+    def shards_of(self, split: str) -> list[Shard]:
+        return [shard for shard in self.shards if shard.split == split]

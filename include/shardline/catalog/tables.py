@@ -1,0 +1,78 @@
+"""Arrow tables as the bytes of a file, and back."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from shardline.catalog.manifest import StoredFile
+from shardline.storage import Store
+from shardline.storage.base import Data
+
+FileFormat = Literal["parquet", "arrow"]
+
+REJECTS = pa.schema({"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "record": pa.large_string()})
+_BATCH_BYTES = 4 << 20
+
+
+def encode_arrow(table: pa.Table, compression: str | None = None) -> pa.Buffer:
+    """An Arrow stream, which is what `datasets` memory-maps."""
+
+    def write(sink: pa.NativeFile) -> None:
+        with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
+            writer.write_table(table)
+
+    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False, unify_dictionaries=True)
+    if compression:
+        write(sink := pa.BufferOutputStream())
+        return sink.getvalue()
+    write(sink := pa.MockOutputStream())  # measuring first spares the copies of a growing buffer
+    write(pa.FixedSizeBufferWriter(buffer := pa.allocate_buffer(sink.size())))
+    return buffer
+
+
+def encode_table(table: pa.Table, file_format: FileFormat) -> pa.Buffer:
+    """The same rows give the same bytes, however they are chunked."""
+    table = table.replace_schema_metadata().combine_chunks()
+    if file_format == "arrow":
+        return encode_arrow(table)
+    sink = pa.BufferOutputStream()
+    rows = max(1, len(table) * _BATCH_BYTES // max(_size(table), 1))
+    pq.write_table(
+        table, sink, row_group_size=rows, compression="zstd", write_statistics=False, write_batch_size=1 << 14
+    )
+    return sink.getvalue()
+
+
+def _size(table: pa.Table) -> int:
+    """Bytes of values. `nbytes` also counts validity bitmaps, which equal tables may or may not have."""
+    size = 0
+    for column in table.columns:
+        if pa.types.is_list(column.type):
+            size += 4 * pc.sum(pc.list_value_length(column), min_count=0).as_py()
+        elif column.type in (pa.string(), pa.large_string()):
+            size += pc.sum(pc.binary_length(column), min_count=0).as_py()
+    return size + 8 * len(table)
+
+
+def decode_table(data: Data) -> pa.Table:
+    buffer = pa.py_buffer(data)
+    if buffer[:4].to_pybytes() == b"PAR1":
+        return pq.ParquetFile(pa.BufferReader(buffer)).read(use_threads=False)
+    return pa.ipc.open_stream(buffer, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+
+
+def publish_table(store: Store, folder: str, table: pa.Table, file_format: FileFormat) -> StoredFile:
+    """Store a table under the hash of its bytes, so that versions share it."""
+    data = encode_table(table, file_format)
+    digest = hashlib.sha256(data).hexdigest()
+    path = f"{folder}/{digest[:32]}.{file_format}"
+    store.write(path, data)
+    return StoredFile(path=path, bytes=len(data), sha256=digest, rows=len(table))
+
+
+def sorted_rejects(tables: Iterable[pa.Table]) -> pa.Table:
+    return pa.concat_tables(tables).sort_by([("file", "ascending"), ("line", "ascending")])

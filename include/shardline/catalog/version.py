@@ -1,0 +1,99 @@
+"""A published version, for reading."""
+
+import hashlib
+import os
+import re
+from typing import TYPE_CHECKING
+
+from shardline.catalog import mutable
+from shardline.catalog.manifest import FORMAT_VERSION, Manifest, StoredFile
+from shardline.catalog.pointer import read_pointer
+from shardline.errors import DatasetError
+from shardline.frozen import Frozen
+from shardline.storage import Store, open_store
+from shardline.storage.base import Data
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+VERSION_ID = re.compile(r"\d{4}-\d\d-\d\d-[0-9a-f]{12}")
+
+
+class _Format(Frozen):
+    format_version: int
+
+
+def content_hash(version: str) -> str:
+    """The part of an id that does not depend on the date."""
+    return version.rpartition("-")[2]
+
+
+def manifest_key(version: str) -> str:
+    return f"versions/{version}/manifest.json"
+
+
+def read_manifest(store: Store, version: str) -> Manifest | None:
+    key = manifest_key(version)
+    if not VERSION_ID.fullmatch(version) or (data := store.read(key)) is None:
+        return None
+    if (found := mutable.parse(store, key, _Format, data).format_version) > FORMAT_VERSION:
+        raise DatasetError(f"{store.uri(key)} has format {found}, which is newer than this release. Upgrade Shardline.")
+    return mutable.parse(store, key, Manifest, data)
+
+
+class Version:
+    def __init__(self, store: Store, manifest: Manifest) -> None:
+        self.store = store
+        self.manifest = manifest
+
+    def __repr__(self) -> str:
+        return f"Version({self.store.root!r}, {self.id!r})"
+
+    @property
+    def id(self) -> str:
+        return self.manifest.id
+
+    @property
+    def labels(self) -> list[str]:
+        """Class names by id. Empty unless the task is classification."""
+        return list(self.manifest.class_weights.labels) if self.manifest.class_weights else []
+
+    def class_weights(self) -> list[float]:
+        """Weights by class id, from the train split."""
+        return list(self.manifest.class_weights.weights) if self.manifest.class_weights else []
+
+    def files(self, split: str) -> list[str]:
+        """The URIs of a split's shards."""
+        if split not in ("train", "validation", "test"):
+            raise DatasetError(f"There is no split {split!r}. Version {self.id} has {', '.join(self.manifest.splits)}.")
+        return [self.store.uri(shard.path) for shard in self.manifest.shards_of(split)]
+
+    def rejects(self) -> "pa.Table":
+        """Every record that was set aside: `file`, `line`, `reason` and `record`."""
+        from shardline.catalog.tables import REJECTS, decode_table, sorted_rejects
+
+        return sorted_rejects(
+            [REJECTS.empty_table(), *(decode_table(self.read(file)) for file in self.manifest.rejects)]
+        )
+
+    def read(self, file: StoredFile) -> Data:
+        """The bytes of a shard or reject file, checked against the manifest."""
+        data = self.store.read_large(file.path)
+        if data is None or hashlib.sha256(data).hexdigest() != file.sha256:
+            raise DatasetError(
+                f"{self.store.uri(file.path)} is {'missing' if data is None else 'damaged'}. "
+                "Delete it if it is there, and build again to restore it."
+            )
+        return data
+
+
+def open_version(uri: str | os.PathLike[str], version: str = "latest") -> Version:
+    """Open a version of the dataset at `uri`, which is a spec's `output.uri`."""
+    store = open_store(os.fspath(uri))
+    if version == "latest":
+        if (pointer := read_pointer(store)) is None:
+            raise DatasetError(f"No dataset is published at {store.root}. Check the URI, or run `shardline build`.")
+        version = pointer.version
+    if (manifest := read_manifest(store, version)) is None:
+        raise DatasetError(f"{store.root} has no version {version!r}. `shardline versions` lists those that it has.")
+    return Version(store, manifest)

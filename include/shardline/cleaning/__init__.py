@@ -1,0 +1,1 @@
+"""From records to clean rows, rejects and fingerprints."""

@@ -1,0 +1,120 @@
+"""Hashes of whole columns of text. They decide splits, so their values may never change."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from shardline.cleaning.characters import POINT_MASK, Folding, folding
+from shardline.jit import Array, at, kernel, load8, put, read_character, shift_right, step, text_buffers
+
+_C1, _C2 = 0x87C37B91114253D5 - (1 << 64), 0x4CF5AD432745937F
+_F1, _F2 = 0xFF51AFD7ED558CCD - (1 << 64), 0xC4CEB9FE1A85EC53 - (1 << 64)
+_ONES = 0x0101010101010101
+_HIGH_BITS = ~(0x7F * _ONES)
+_LONGEST_FOLD = 18 * 3
+_CHUNK = 1 << 12
+
+
+@step
+def _rotate(value: int, bits: int) -> int:
+    return value << bits | shift_right(value, 64 - bits)
+
+
+@step
+def mix(value: int) -> int:
+    value = (value ^ shift_right(value, 33)) * _F1
+    value = (value ^ shift_right(value, 33)) * _F2
+    return value ^ shift_right(value, 33)
+
+
+@step
+def _murmur(words: Array, start: int, stop: int, low: int, high: int) -> tuple[int, int]:
+    """MurmurHash3 (x64, 128 bits), seeded with an earlier hash so that several texts can be chained."""
+    position = start
+    while position + 16 <= stop:
+        low = (_rotate(low ^ _rotate(load8(words, position) * _C1, 31) * _C2, 27) + high) * 5 + 0x52DCE729
+        high = (_rotate(high ^ _rotate(load8(words, position + 8) * _C2, 33) * _C1, 31) + low) * 5 + 0x38495AB5
+        position += 16
+    first, second = min(stop - position, 8) << 2, max(stop - position - 8, 0) << 2
+    low ^= _rotate((load8(words, position) & ~(-1 << first << first)) * _C1, 31) * _C2 ^ stop - start
+    high ^= _rotate((load8(words, position + 8) & ~(-1 << second << second)) * _C2, 33) * _C1 ^ stop - start
+    low += high
+    low, high = mix(low), mix(high + low)
+    return low + high, low + high + high
+
+
+@kernel
+def _hash_exact(words: Array, offsets: Array, hashes: Array) -> None:
+    for row in range(len(hashes)):
+        hashes[row, 0], hashes[row, 1] = _murmur(words, offsets[row], offsets[row + 1], hashes[row, 0], hashes[row, 1])
+
+
+@step
+def _append8(words: Array, size: int, word: int) -> None:
+    bits = (size & 7) << 3
+    put(words, size >> 3, at(words, size >> 3) & ~(-1 << bits) | word << bits)
+    put(words, (size >> 3) + 1, shift_right(shift_right(word, 1), 63 - bits))
+
+
+@step
+def _fold_some(
+    text: Array, words: Array, position: int, stop: int, table: Folding, out: Array, size: int, after_space: bool
+) -> tuple[int, int, bool]:
+    """Fold text into `out` until that holds a chunk. Returns the position, the size and the state reached."""
+    while position < stop and size < _CHUNK:
+        word = load8(words, position)
+        spaces = ~(word + 0x5F * _ONES) & _HIGH_BITS
+        unusual = (word | ~(word + 0x60 * _ONES)) & _HIGH_BITS | spaces & (spaces << 8 | after_space << 7)
+        if not unusual and position + 8 <= stop:  # printable ASCII with single spaces
+            capitals = (word + 0x3F * _ONES) & ~(word + 0x25 * _ONES) & _HIGH_BITS
+            _append8(out, size, word | shift_right(capitals, 2))
+            position, size, after_space = position + 8, size + 8, spaces < 0
+            continue
+        point, position = read_character(text, position)
+        for index in range(at(table.at, point), at(table.at, point + 1)):
+            folded = at(table.folded, index) & POINT_MASK
+            if folded != 0x20 or not after_space:
+                _append8(out, size, folded if folded < 0x80 else folded << 8 | 0x80)
+                size += 1 if folded < 0x80 else 4
+            after_space = folded == 0x20
+    return position, size, after_space
+
+
+@kernel
+def _hash_folded(text: Array, words: Array, offsets: Array, table: Folding, out: Array, hashes: Array) -> None:
+    for row in range(len(hashes)):
+        position, stop, size, after_space = offsets[row], offsets[row + 1], 0, True
+        low, high = hashes[row, 0], hashes[row, 1]
+        while position < stop:
+            position, size, after_space = _fold_some(text, words, position, stop, table, out, size, after_space)
+            if size >= _CHUNK:
+                low, high = _murmur(out, 0, _CHUNK, low, high)
+                size -= _CHUNK
+                for word in range(size // 8 + 1):
+                    out[word] = out[_CHUNK // 8 + word]
+        hashes[row, 0], hashes[row, 1] = _murmur(out, 0, size, low, high + 1)  # so that an empty text leaves a trace
+
+
+Buffers = tuple[Array, Array]
+
+
+def buffers_of(column: pa.ChunkedArray) -> Buffers:
+    return text_buffers(*column.fill_null("").chunks)
+
+
+def exact_hashes(columns: Sequence[Buffers]) -> Array:
+    """128 bits a row, as two int64, of its texts byte for byte."""
+    hashes = np.zeros((len(columns[0][1]) - 1, 2), np.int64)
+    for text, offsets in columns:
+        _hash_exact(text.view(np.int64), offsets, hashes)
+    return hashes
+
+
+def folded_hashes(columns: Sequence[Buffers]) -> Array:
+    """64 bits a row, of its trimmed texts with case and spacing folded."""
+    hashes = np.zeros((len(columns[0][1]) - 1, 2), np.int64)
+    out = np.zeros(_CHUNK // 8 + _LONGEST_FOLD, np.int64)
+    for text, offsets in columns:
+        _hash_folded(text, text.view(np.int64), offsets, folding(), out, hashes)
+    return hashes[:, 0].copy()

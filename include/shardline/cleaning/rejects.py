@@ -1,0 +1,27 @@
+"""Rows and records in the form of a reject file."""
+
+from collections import Counter
+
+import orjson
+import pyarrow as pa
+
+from shardline.catalog.tables import REJECTS
+from shardline.cleaning.sieve import FILE, LABEL, LINE
+from shardline.formats import Reject
+
+
+def rejects_of_rows(rows: pa.Table, reasons: pa.Array) -> pa.Table:
+    """A row that was parsed is recorded as a JSON object of the columns that the spec names."""
+    fields = rows.select([name for name in rows.column_names if name not in (FILE, LINE, LABEL)])
+    records = pa.array(map(orjson.dumps, fields.to_pylist()), pa.large_string(), size=len(rows))
+    return pa.table([rows[FILE], rows[LINE], reasons, records], names=REJECTS.names).cast(REJECTS)
+
+
+def rejects_of_records(rejects: list[tuple[str, Reject]]) -> pa.Table:
+    """A record that could not be parsed is recorded as it stands in the file."""
+    columns = zip(*((uri, *reject) for uri, reject in rejects), strict=True)
+    return pa.table(list(map(list, columns)), schema=REJECTS) if rejects else REJECTS.empty_table()
+
+
+def count_reasons(rejects: pa.Table) -> Counter[str]:
+    return Counter({each["values"]: each["counts"] for each in rejects["reason"].value_counts().to_pylist()})

@@ -1,0 +1,37 @@
+"""A version's contents in a few lines."""
+
+from typing import TYPE_CHECKING
+
+from shardline.cli.terminal import say, say_table
+from shardline.spec.base import SPLITS
+
+if TYPE_CHECKING:
+    from shardline.catalog.manifest import Manifest
+    from shardline.stages.publish import Summary
+
+_CLASSES_SHOWN = 20
+
+
+def say_contents(version: "Summary | Manifest") -> None:
+    rows = version.rows
+    say(f"Tokenized by: {', '.join(f'{engine} {count:,}' for engine, count in version.engines.items())}")
+    say()
+    say_table(
+        [
+            ("records read", rows.read),
+            *((f"  set aside: {reason}", count) for reason, count in rows.set_aside.items()),
+            ("rows kept", rows.kept),
+            *((f"  {split}", count) for split, count in version.splits.items()),
+        ]
+    )
+    if weights := version.class_weights:
+        say()
+        classes = zip(weights.labels, *(weights.counts[split] for split in SPLITS), weights.weights, strict=True)
+        numbered = [(number, *row) for number, row in enumerate(classes)]
+        say_table([("id", "label", *SPLITS, "weight"), *numbered[:_CLASSES_SHOWN]])
+        if len(numbered) > _CLASSES_SHOWN:
+            say(f"  and {len(numbered) - _CLASSES_SHOWN:,} more, in class_weights.json")
+    if version.notices:
+        say()
+    for notice in version.notices:
+        say(f"Warning: {notice}")

@@ -1,0 +1,48 @@
+"""Raw files to Arrow batches and rejects. To add a format, write its reader and list it in `_READERS`."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from shardline.formats.delimited import read_delimited
+from shardline.formats.json_records import STARTS_LIKE_JSON, read_json
+from shardline.formats.parquet import MAGIC, read_parquet
+from shardline.formats.plain import read_plain
+from shardline.formats.records import Column, Holds, Records, Reject, Request
+from shardline.formats.text_stream import TextStream
+
+__all__ = ["Column", "Holds", "Records", "Reject", "Request", "read_records"]
+
+Reader = Callable[[TextStream], Iterator[Records]]
+
+_READERS: dict[str, Reader] = {
+    "csv": read_delimited,
+    "tsv": partial(read_delimited, usual_delimiter="\t"),
+    "json": read_json,
+    "jsonl": read_json,
+    "ndjson": read_json,
+}
+_COMPRESSED = ("gz", "gzip", "zst", "zstd", "bz2")
+
+
+def read_records(request: Request) -> Iterator[Records]:
+    """Every record of one file, in order."""
+    with request.open() as file:
+        magic = file.read(len(MAGIC) + 1)
+        file.seek(0)
+        if magic[:-1] == MAGIC and magic[-1] < 0x20:
+            yield from read_parquet(request, file)
+            return
+        stream = TextStream(request, file)
+        if not stream.head_is_all or stream.head.strip():
+            yield from _reader_for(request, stream.head)(stream)
+
+
+def _reader_for(request: Request, head: bytes) -> Reader:
+    suffixes = request.uri.rpartition("/")[2].lower().split(".")[1:]
+    suffix = next((suffix for suffix in reversed(suffixes) if suffix not in _COMPRESSED), "")
+    if suffix in _READERS:
+        return _READERS[suffix]
+    if STARTS_LIKE_JSON.match(head):
+        return read_json
+    has_columns = request.layout.columns or request.layout.delimiter
+    return read_plain if request.plain_text and not has_columns else read_delimited

@@ -1,0 +1,196 @@
+"""What the CSV and JSON scanners share. They only find cells; copying them into Arrow happens here."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardline.formats.records import Column, Holds, Records, Reject
+from shardline.formats.text_stream import TextStream
+from shardline.jit import Array, at, kernel, load8, put, read_character, scratch, step
+from shardline.reasons import Reason
+
+ROWS_PER_SCAN = 1 << 16
+
+# A cell is three integers: where it starts, where it stops, and one of these kinds.
+ABSENT, NULL, PLAIN, CSV_ESCAPED, JSON_ESCAPED, NUMBER, NESTED, HALF_CHARACTER = range(8)
+
+# A record is five integers. The scanners leave 0 or a position in FAULTS at FAULT.
+START, STOP, LINE, FAULT, DETAIL = range(5)
+FAULTS = (
+    None,
+    Reason.MALFORMED,
+    Reason.WRONG_FIELD_COUNT,
+    Reason.BROKEN_QUOTE,
+    Reason.BAD_UNICODE,
+    Reason.TOO_DEEP,
+    Reason.REPEATED_KEY,
+    Reason.WRONG_TYPE,
+    Reason.REPEATED_HEADER,
+)
+MALFORMED, WRONG_FIELD_COUNT, BROKEN_QUOTE, BAD_UNICODE, TOO_DEEP, REPEATED_KEY, WRONG_TYPE, HEADER = range(1, 9)
+
+TAB, LF, CR, SPACE, QUOTE, BACKSLASH = b'\t\n\r "\\'
+_ONES = 0x0101010101010101
+_HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
+_SHORT_ESCAPES = np.zeros(128, np.uint8)
+_SHORT_ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
+
+
+@step
+def find_stop(text: Array, words: Array, position: int, stop: int, first: int, second: int) -> int:
+    """The next position that holds `first`, `second` or a control character, looking at 8 bytes at a time."""
+    while position < stop:
+        word = load8(words, position)
+        one, other = word ^ first * _ONES, word ^ second * _ONES
+        if ((one - _ONES) & ~one | (other - _ONES) & ~other | (word - SPACE * _ONES) & ~word) & _HIGH_BITS:
+            byte = at(text, position)
+            while byte != first and byte != second and byte >= SPACE:
+                position += 1
+                byte = at(text, position)
+            return min(position, stop)
+        position += 8
+    return stop
+
+
+@step
+def ends_line(text: Array, position: int, lone_cr_counts: bool) -> bool:
+    """Whether a line's last byte is here. Of a CRLF, that is the LF."""
+    byte = at(text, position)
+    return byte == LF or (lone_cr_counts and byte == CR and at(text, position + 1) != LF)
+
+
+@step
+def line_end(text: Array, words: Array, position: int, stop: int, lone_cr_counts: bool) -> int:
+    position = find_stop(text, words, position, stop, LF, LF)
+    while position < stop and not ends_line(text, position, lone_cr_counts):
+        position = find_stop(text, words, position + 1, stop, LF, LF)
+    return position
+
+
+@step
+def set_cell(cells: Array, row: int, column: int, start: int, stop: int, kind: int) -> None:
+    cells[row, column, 0] = start
+    cells[row, column, 1] = stop
+    cells[row, column, 2] = kind
+
+
+@step
+def set_record(records: Array, row: int, start: int, stop: int, line: int, fault: int) -> None:
+    records[row, START] = start
+    records[row, STOP] = stop
+    records[row, LINE] = line
+    records[row, FAULT] = fault
+
+
+@step
+def _hex4(text: Array, position: int) -> int:
+    value = 0
+    for offset in range(4):
+        byte = at(text, position + offset)
+        if 0x30 <= byte <= 0x39:
+            value = value << 4 | byte - 0x30
+        elif 0x61 <= byte | 0x20 <= 0x66:
+            value = value << 4 | (byte | 0x20) - 0x57
+        else:
+            return -1
+    return value
+
+
+@step
+def read_json_character(text: Array, position: int) -> tuple[int, int]:
+    """The next code point of a JSON string, or -1 for a bad escape, and the position after it."""
+    if at(text, position) != BACKSLASH:
+        return read_character(text, position)
+    letter = at(text, position + 1)
+    if letter != 0x75:
+        return (at(_SHORT_ESCAPES, letter) or -1) if letter < 128 else -1, position + 2
+    point = _hex4(text, position + 2)
+    if 0xD800 <= point < 0xDC00 and at(text, position + 6) == BACKSLASH and at(text, position + 7) == 0x75:
+        low = _hex4(text, position + 8)
+        if 0xDC00 <= low < 0xE000:
+            return 0x10000 + (point - 0xD800 << 10) + low - 0xDC00, position + 12
+    return point, position + 6
+
+
+@step
+def _write_character(out: Array, size: int, point: int) -> int:
+    if point < 0x80:
+        put(out, size, point)
+        return size + 1
+    following = 1 if point < 0x800 else 2 if point < 0x10000 else 3
+    put(out, size, 0xFF80 >> following & 0xFF | point >> 6 * following)
+    for offset in range(1, following + 1):
+        put(out, size + offset, 0x80 | point >> 6 * (following - offset) & 0x3F)
+    return size + following + 1
+
+
+@kernel
+def _copy_cells(text: Array, cells: Array, column: int, quote: int, escape: int, out: Array, offsets: Array) -> None:
+    size = 0
+    offsets[0] = 0
+    for row in range(len(cells)):
+        position, stop, kind = cells[row, column, 0], cells[row, column, 1], cells[row, column, 2]
+        if kind in (CSV_ESCAPED, JSON_ESCAPED):
+            while position < stop:
+                byte = at(text, position)
+                if byte == escape and kind == JSON_ESCAPED:
+                    point, position = read_json_character(text, position)
+                    size = _write_character(out, size, point)
+                    continue
+                if (byte == escape or byte == quote) and at(text, position + 1) in (quote, byte):  # noqa: SIM109
+                    position += 1
+                put(out, size, at(text, position))
+                size, position = size + 1, position + 1
+        elif kind > NULL:
+            for offset in range(stop - position):
+                put(out, size + offset, at(text, position + offset))
+            size += stop - position
+        offsets[row + 1] = size
+
+
+def scan_buffers(size: int, columns: int) -> tuple[Array, Array]:
+    rows = min(size + 1, ROWS_PER_SCAN)
+    return np.empty((rows, 5), np.int64), np.empty((rows, columns, 3), np.int64)
+
+
+def collect(
+    stream: TextStream, records: Array, cells: Array, columns: Sequence[Column], quote: int, escape: int
+) -> Records:
+    """Copy the scanned records out of the window: the sound ones into Arrow, the others into rejects."""
+    raw_bytes = int(records[-1, STOP] - records[0, START])
+    rejects = []
+    if (faulty := records[:, FAULT] != 0).any():
+        for start, stop, line, fault, _ in records[faulty].tolist():
+            record = stream.text[start:stop].tobytes().decode().rstrip("\r\n")
+            rejects.append(Reject(line, FAULTS[fault] or Reason.MALFORMED, record))
+        records, cells = records[~faulty], cells[~faulty]
+    arrays = []
+    for number, column in enumerate(columns):
+        kinds = cells[:, number, 2]
+        data = scratch(int(cells[:, number, 1].sum() - cells[:, number, 0].sum()), np.uint8)
+        offsets = np.empty(len(cells) + 1, np.int64)
+        _copy_cells(stream.text, cells, number, quote, escape, data, offsets)
+        valid = np.packbits(kinds > NULL, bitorder="little")
+        array = pa.Array.from_buffers(pa.large_string(), len(cells), list(map(pa.py_buffer, (valid, offsets, data))))
+        if column.holds is Holds.KEY and (numbers := kinds == NUMBER).any():
+            array = _with_plain_numbers(array, numbers)
+        arrays.append(array)
+    return Records(records[:, LINE].copy(), arrays, rejects, raw_bytes)
+
+
+def _with_plain_numbers(array: pa.Array, numbers: Array) -> pa.Array:
+    fancy = pc.and_(numbers, pc.match_substring_regex(array, "[.eE]")).fill_null(False)
+    spellings = array.filter(fancy).dictionary_encode()
+    plain = pa.array(map(plain_number, spellings.dictionary.to_pylist()), pa.large_string())
+    return pc.replace_with_mask(array, fancy, plain.take(spellings.indices))
+
+
+def plain_number(spelling: str) -> str:
+    """One spelling for a JSON number: 1.0 and 1e0 are 1, and 0.50 is 0.5."""
+    if len(spelling.lower().partition("e")[2].lstrip("+-0")) > 2:  # too large to write out
+        return spelling
+    digits = f"{Decimal(spelling):f}"
+    return digits.rstrip("0").removesuffix(".") if "." in digits else digits

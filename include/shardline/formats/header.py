@@ -1,0 +1,74 @@
+"""Finds a delimited file's header and delimiter by where the spec's column names appear."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from shardline.errors import InputError
+from shardline.formats.records import Request, fold_name
+
+LINES_SEARCHED = 200
+_DELIMITERS = ",;\t|"
+_LINE = re.compile(rb"([^\r\n]*)(\r*\n|\r|$)")
+
+
+class Header(NamedTuple):
+    names: list[str]
+    delimiter: str
+    end: int
+    """The offset of the first byte after it."""
+    lines: int
+    lone_cr_ends_line: bool
+    quoted: bool
+
+
+def find_header(request: Request, head: bytes, usual_delimiter: str) -> Header:
+    layout = request.layout
+    delimiters = layout.delimiter or usual_delimiter + _DELIMITERS.replace(usual_delimiter, "")
+    if layout.columns:
+        return _declared_header(request, layout.columns, head, delimiters)
+    required = {fold_name(name) for name in request.required}
+    closest: list[str] = []
+    best = (-1, False, 0)
+    for number, (line, match) in enumerate(_lines(head), 1):
+        for delimiter in delimiters:
+            names = _cells(request, line, delimiter)
+            present = required.intersection(map(fold_name, names))
+            if present == required:
+                quoted = line.lstrip().startswith(layout.quote or '"')
+                return Header(names, delimiter, match.end(), number, match[2] == b"\r", quoted)
+            if (score := (len(present), len(names) > 1, -number)) > best and line.strip():
+                best, closest = score, names
+    missing = [name for name in request.required if fold_name(name) not in map(fold_name, closest)]
+    raise request.lacks(missing, closest, fix="set source.columns if the file has no header, ")
+
+
+def _declared_header(request: Request, names: list[str], head: bytes, delimiters: str) -> Header:
+    if missing := [name for name in request.required if request.position_of(name, names) is None]:
+        raise request.lacks(missing, names, fix="add them to source.columns, ")
+    lines = [line for line, _ in _lines(head)]
+    fits: Counter[str] = Counter()
+    for delimiter in delimiters:
+        for cells in (_cells(request, line, delimiter) for line in lines):
+            fits[delimiter] += len(cells) >= len(names) and not any(cells[len(names) :])
+    (delimiter, count), *others = fits.most_common()
+    if len(names) > 1 and others and others[0][1] == count > 0 and delimiter != delimiters[0]:
+        raise InputError(f"{request.uri} could be split at {delimiter!r} or {others[0][0]!r}. Set source.delimiter.")
+    lone_cr = head.count(b"\r") - head.count(b"\r\n") > head.count(b"\n")
+    return Header(names, delimiter if len(names) > 1 else delimiters[0], 0, 0, lone_cr, False)
+
+
+def _lines(head: bytes) -> Iterator[tuple[str, re.Match[bytes]]]:
+    for match in islice(_LINE.finditer(head), LINES_SEARCHED):
+        # The head is valid UTF-8, but may stop inside a character. `csv` refuses fields over 128 KiB.
+        yield match[1][: 1 << 17].decode(errors="ignore"), match
+
+
+def _cells(request: Request, line: str, delimiter: str) -> list[str]:
+    quote = request.layout.quote or '"'
+    if quote == "none" or quote not in line:
+        return line.split(delimiter)
+    return next(csv.reader([line], delimiter=delimiter, quotechar=quote, skipinitialspace=delimiter != " "))

@@ -1,0 +1,71 @@
+"""JSON Lines, JSON arrays and runs of indented objects, told apart by their content."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from shardline.formats import cells as c
+from shardline.formats import json_scan
+from shardline.formats.records import Column, Holds, Records, Request
+from shardline.formats.text_stream import TextStream
+
+STARTS_LIKE_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]])')
+_RECORDS_SPAN_LINES = re.compile(rb'\s*(\[\s*([\[\]{"]|null)|\{[ \t]*[\r\n])')
+
+
+def read_json(stream: TextStream) -> Iterator[Records]:
+    request = stream.request
+    by_line = not _RECORDS_SPAN_LINES.match(stream.head)
+    wanted = _wanted(tuple(request.columns))._replace(
+        matched=np.zeros(len(request.columns), np.int8), stack=np.empty((json_scan.MAX_DEPTH, 4), np.int64)
+    )
+    state = np.array([stream.line, 0, 0])
+    position = sound_count = record_count = 0
+    example = b""
+    while stream.advance(position):
+        records, cells = c.scan_buffers(stream.size, len(request.columns))
+        position, count = 0, len(records)
+        while count == len(records):
+            count, position = json_scan.scan_json(
+                stream.text, stream.words, position, stream.size, stream.final, by_line, wanted, state, records, cells
+            )
+            stream.line = int(state[json_scan.LINE])
+            if not count:
+                break
+            parsed = (records[:count, c.FAULT] != c.MALFORMED) & (records[:count, c.FAULT] != c.TOO_DEEP)
+            if len(request.found) < len(request.columns) and parsed.any():
+                present = cells[:count][parsed, :, 2].max(axis=0)
+                request.found.update(column.name for column, seen in zip(request.columns, present, strict=True) if seen)
+                start, stop = records[parsed.argmax(), : c.LINE]
+                example = example or stream.text[start:stop].tobytes()
+            sound_count, record_count = sound_count + int(parsed.sum()), record_count + count
+            yield c.collect(stream, records[:count], cells[:count], request.columns, -1, c.BACKSLASH)
+    if position < stream.size or state[json_scan.IN_ARRAY]:
+        raise request.damaged(f"the JSON breaks off or is not valid from line {stream.line}")
+    _require_columns(request, record_count, sound_count, example)
+
+
+@lru_cache
+def _wanted(columns: tuple[Column, ...]) -> json_scan.Wanted:
+    return json_scan.wanted_fields([column.name for column in columns], [c.holds is Holds.ANYTHING for c in columns])
+
+
+def _require_columns(request: Request, record_count: int, sound_count: int, example: bytes) -> None:
+    """A field that one record lacks makes a bad record. A field that every record lacks makes a wrong file."""
+    missing = [name for name in request.required if name not in request.found]
+    if not sound_count and record_count > 1:
+        raise request.damaged(f"none of its {record_count:,} records is a JSON object")
+    if missing and sound_count and (sound_count > 1 or missing == request.required):
+        raise request.lacks(missing, field_paths(json.loads(example, parse_int=str)))
+
+
+def field_paths(record: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in record.items():
+        if isinstance(value, dict) and value:
+            yield from field_paths(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key

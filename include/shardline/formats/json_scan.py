@@ -1,0 +1,267 @@
+"""Checks JSON records against the grammar and finds the wanted fields, building no object.
+
+Library parsers either give up a whole block for one bad record, or make a Python object of every value.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shardline.formats import cells as c
+from shardline.formats.cells import BACKSLASH, CR, LF, QUOTE, SPACE, TAB
+from shardline.jit import Array, at, kernel, load8, step
+
+MAX_DEPTH = 256
+OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY, COMMA, COLON, DOT, PLUS, MINUS, ZERO = b"{}[],:.+-0"
+_BAD = -1
+_BOM = int.from_bytes(b"\xef\xbb\xbf", "little")
+_LITERALS = tuple(
+    (int.from_bytes(word, "little"), len(word), kind)
+    for word, kind in [(b"null", c.NULL), (b"NaN", c.NULL), (b"true", c.PLAIN), (b"false", c.PLAIN)]
+)
+_INFINITY = int.from_bytes(b"Infinity", "little")
+_INSIDE_ARRAY = -1
+_MATCHED_LOOSELY, _MATCHED_EXACTLY = 1, 2
+
+
+class Wanted(NamedTuple):
+    """The fields to find. A path is known by its hash, so `a.b` is found both as one key and as two."""
+
+    exact: Array
+    loose: Array
+    """The hashes with ASCII case and spaces ignored, for records that lack the exact spelling."""
+    may_nest: Array
+    matched: Array
+    stack: Array
+
+
+@step
+def extend_path(exact: int, loose: int, point: int) -> tuple[int, int]:
+    mask = (1 << 41) - 1
+    folded = point | 0x20 if 0x41 <= point <= 0x5A else point
+    return (exact * 1_114_117 + point + 1) & mask, loose if point == SPACE else (loose * 1_114_117 + folded + 1) & mask
+
+
+def wanted_fields(paths: list[str], may_nest: list[bool]) -> Wanted:
+    hashes = []
+    for path in paths:
+        exact = loose = 0
+        for character in f".{path}":
+            exact, loose = extend_path(exact, loose, ord(character))
+        hashes.append((exact, loose))
+    exacts, looses = np.array(hashes, np.int64).T.copy()
+    return Wanted(exacts, looses, np.array(may_nest), np.zeros(len(paths), np.int8), np.empty((MAX_DEPTH, 4), np.int64))
+
+
+@step
+def _skip_space(text: Array, position: int, stop: int) -> int:
+    while position < stop and at(text, position) in (SPACE, LF, CR, TAB):
+        position += 1
+    return position
+
+
+@step
+def _skip_digits(text: Array, position: int) -> int:
+    start = position
+    while ZERO <= at(text, position) <= ZERO + 9:
+        position += 1
+    return position if position > start else _BAD
+
+
+@step
+def _skip_number(text: Array, words: Array, position: int) -> int:
+    position += at(text, position) == MINUS
+    if load8(words, position) == _INFINITY:
+        return position + 8
+    position = position + 1 if at(text, position) == ZERO else _skip_digits(text, position)
+    if position != _BAD and at(text, position) == DOT:
+        position = _skip_digits(text, position + 1)
+    if position != _BAD and at(text, position) | 0x20 == 0x65:
+        position = _skip_digits(text, position + 1 + (at(text, position + 1) in (PLUS, MINUS)))
+    return position
+
+
+@step
+def _skip_string(text: Array, words: Array, position: int, stop: int) -> tuple[int, int]:
+    kind = c.PLAIN
+    position = c.find_stop(text, words, position + 1, stop, QUOTE, BACKSLASH)
+    while position < stop and at(text, position) == BACKSLASH:
+        point, position = c.read_json_character(text, position)
+        if point < 0:
+            return _BAD, kind
+        kind = c.HALF_CHARACTER if 0xD800 <= point < 0xE000 else max(kind, c.JSON_ESCAPED)
+        position = c.find_stop(text, words, position, stop, QUOTE, BACKSLASH)
+    return position + 1 if position < stop and at(text, position) == QUOTE else _BAD, kind
+
+
+@step
+def _skip_scalar(text: Array, words: Array, position: int, stop: int) -> tuple[int, int]:
+    """The position after the value here, or _BAD, and the kind of cell that it makes."""
+    if at(text, position) == QUOTE:
+        return _skip_string(text, words, position, stop)
+    for word, length, kind in _LITERALS:
+        if load8(words, position) & (1 << 8 * length) - 1 == word:
+            return position + length, kind
+    return _skip_number(text, words, position), c.NUMBER
+
+
+@step
+def _read_key(text: Array, words: Array, position: int, stop: int, exact: int, loose: int) -> tuple[int, int, int]:
+    """The position of the key's value, or _BAD, and the hashes of the path that the key extends."""
+    end = _skip_string(text, words, position, stop)[0] if at(text, position) == QUOTE else _BAD
+    if end == _BAD:
+        return _BAD, exact, loose
+    if exact != _INSIDE_ARRAY:
+        exact, loose = extend_path(exact, loose, DOT)
+        position += 1
+        while position < end - 1:
+            point, position = c.read_json_character(text, position)
+            exact, loose = extend_path(exact, loose, point)
+    end = _skip_space(text, end, stop)
+    return _skip_space(text, end + 1, stop) if end < stop and at(text, end) == COLON else _BAD, exact, loose
+
+
+@step
+def _offer(wanted: Wanted, cells: Array, row: int, exact: int, loose: int, start: int, stop: int, kind: int) -> bool:
+    """Give a value to the column with this path, if there is one. True if that column already had one."""
+    repeated = False
+    for column in range(len(wanted.exact)):
+        if exact != _INSIDE_ARRAY and loose == wanted.loose[column]:
+            match = _MATCHED_EXACTLY if exact == wanted.exact[column] else _MATCHED_LOOSELY
+            repeated |= match == wanted.matched[column] == _MATCHED_EXACTLY
+            if match > wanted.matched[column]:
+                wanted.matched[column] = match
+                c.set_cell(cells, row, column, start, stop, kind)
+    return repeated
+
+
+@step
+def _read_record(
+    text: Array, words: Array, position: int, stop: int, wanted: Wanted, cells: Array, row: int
+) -> tuple[int, int]:
+    """The position after the JSON value here, or _BAD, and its fault."""
+    for column in range(len(wanted.exact)):
+        wanted.matched[column] = 0
+        c.set_cell(cells, row, column, 0, 0, c.ABSENT)
+    stack, depth, exact, loose = wanted.stack, 0, 0, 0
+    fault = 0 if at(text, position) == OPEN_OBJECT else c.MALFORMED
+    while 0 <= position < stop:
+        start, byte = position, at(text, position)
+        if byte in (OPEN_OBJECT, OPEN_ARRAY):
+            if depth == MAX_DEPTH:
+                return _BAD, c.TOO_DEEP
+            stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3] = byte + 2, start, exact, loose
+            depth += 1
+            position = _skip_space(text, position + 1, stop)
+            has_member = at(text, position) != byte + 2  # in ASCII, a closing bracket is its opening one plus 2
+        else:
+            position, kind = _skip_scalar(text, words, position, stop)
+            if position == _BAD or depth == 0:
+                return position, c.MALFORMED
+            quoted = byte == QUOTE
+            if _offer(wanted, cells, row, exact, loose, start + quoted, position - quoted, kind):
+                fault = c.REPEATED_KEY
+            has_member = False
+        while not has_member:
+            position = _skip_space(text, position, stop)
+            has_member = position < stop and at(text, position) == COMMA
+            if has_member:
+                position = _skip_space(text, position + 1, stop)
+                break
+            depth -= 1
+            if position >= stop or at(text, position) != stack[depth, 0]:
+                return _BAD, c.MALFORMED
+            position += 1
+            if depth == 0:
+                return position, fault
+            if _offer(wanted, cells, row, stack[depth, 2], stack[depth, 3], stack[depth, 1], position, c.NESTED):
+                fault = c.REPEATED_KEY
+        exact, loose = stack[depth - 1, 2], stack[depth - 1, 3]
+        if stack[depth - 1, 0] == CLOSE_ARRAY:
+            exact = _INSIDE_ARRAY
+        else:
+            position, exact, loose = _read_key(text, words, position, stop, exact, loose)
+    return _BAD, c.MALFORMED
+
+
+@step
+def _fault_in_cells(wanted: Wanted, cells: Array, row: int) -> int:
+    for column in range(len(wanted.exact)):
+        if cells[row, column, 2] == c.HALF_CHARACTER:
+            return c.BAD_UNICODE
+        if cells[row, column, 2] == c.NESTED and not wanted.may_nest[column]:
+            return c.WRONG_TYPE
+    return 0
+
+
+@step
+def _next_sibling(text: Array, words: Array, start: int, stop: int, indent: int) -> int:
+    """Where reading can go on after a broken record: the next line that opens one at no deeper indentation."""
+    position = c.line_end(text, words, start, stop, True)
+    while position < stop:
+        first = position + 1
+        while at(text, first) in (SPACE, TAB):
+            first += 1
+        if first < stop and at(text, first) in (OPEN_OBJECT, CLOSE_ARRAY) and first - position - 1 <= indent:
+            closes_a_field = at(text, first) == CLOSE_ARRAY and at(text, first + 1) == COMMA
+            if not closes_a_field:
+                return position
+        position = c.line_end(text, words, first, stop, True)
+    return _BAD
+
+
+# What a scan carries over to the next one.
+LINE, INDENT, IN_ARRAY = range(3)
+
+
+@kernel
+def scan_json(
+    text: Array,
+    words: Array,
+    position: int,
+    stop: int,
+    final: bool,
+    by_line: bool,
+    wanted: Wanted,
+    state: Array,
+    records: Array,
+    cells: Array,
+) -> tuple[int, int]:
+    """Scan records until the window or `records` runs out. Returns their count and the position reached."""
+    row, line_stop = 0, -1
+    while position < stop and row < len(records):
+        byte = at(text, position)
+        if not final and position + 3 > stop:  # a CRLF or a BOM may be cut in two
+            break
+        if byte in (SPACE, TAB, LF, CR, COMMA) or (not by_line and byte == OPEN_ARRAY + 2 * state[IN_ARRAY]):
+            state[IN_ARRAY] ^= byte >= OPEN_ARRAY
+            state[INDENT] += 1
+            if c.ends_line(text, position, True):
+                state[LINE] += 1
+                state[INDENT] = 0
+            position += 1
+            continue
+        if load8(words, position) & 0xFFFFFF == _BOM:  # left by joining files
+            position += 3
+            continue
+
+        if line_stop < position:
+            line_stop = c.line_end(text, words, position, stop, True) if by_line else stop
+        if by_line and line_stop == stop and not final:
+            break
+        end, fault = _read_record(text, words, position, line_stop, wanted, cells, row)
+        if by_line:
+            after = line_stop if end == _BAD else _skip_space(text, end, line_stop)
+            if end == _BAD or (after < line_stop and (fault or at(text, after) not in (COMMA, OPEN_OBJECT))):
+                end, fault = line_stop, fault or c.MALFORMED
+        elif end == _BAD:
+            end = _next_sibling(text, words, position, stop - (not final), state[INDENT])
+        if end == _BAD or (end == stop and not final):
+            break
+        c.set_record(records, row, position, end, state[LINE], fault or _fault_in_cells(wanted, cells, row))
+        row += 1
+        while not by_line and position < end:
+            position = c.line_end(text, words, position, end, True) + 1
+            state[LINE] += position <= end
+        position = end
+    return row, position

@@ -1,0 +1,94 @@
+"""What is asked of a reader, and what it gives back."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import BinaryIO, NamedTuple
+
+import pyarrow as pa
+
+from shardline.errors import InputError
+from shardline.jit import Array
+from shardline.reasons import Reason
+from shardline.spec.source import Layout
+
+BLOCK_BYTES = 8 << 20
+MAX_RECORD_BYTES = 64 << 20
+
+
+class Holds(Enum):
+    """What a column may hold. Whatever it is arrives as text."""
+
+    TEXT = "text"
+    KEY = "key"
+    """A label or group: the JSON numbers 1 and 1.0 are both "1"."""
+    ANYTHING = "anything"
+    """Lists and objects too, as JSON."""
+
+
+class Column(NamedTuple):
+    name: str
+    holds: Holds = Holds.TEXT
+    required: bool = True
+
+
+class Reject(NamedTuple):
+    line: int
+    reason: Reason
+    record: str
+
+
+class Records(NamedTuple):
+    """Consecutive records of one file. Each is either a row or a reject."""
+
+    lines: Array
+    columns: list[pa.Array]
+    rejects: list[Reject]
+    raw_bytes: int
+
+
+@dataclass
+class Request:
+    uri: str
+    open: Callable[[], AbstractContextManager[BinaryIO]]
+    columns: Sequence[Column]
+    layout: Layout
+    plain_text: bool = False
+    """The task can use a file that has no columns."""
+    block_bytes: int = BLOCK_BYTES
+    found: set[str] = field(default_factory=set)
+    """Filled in by the reader: the asked-for columns that the file has."""
+
+    @property
+    def required(self) -> list[str]:
+        return [column.name for column in self.columns if column.required]
+
+    def lacks(self, missing: Iterable[str], present: Iterable[str], fix: str = "") -> InputError:
+        shown = [repr(name[:60]) for name in present]
+        return InputError(
+            f"{self.uri} has no column {' or '.join(map(repr, missing))}. "
+            f"Found: {', '.join(shown[:30]) or 'none'}{', ...' if len(shown) > 30 else ''}. "
+            f"Name the right columns in the spec, {fix}or leave the file out with source.exclude."
+        )
+
+    def damaged(self, cause: object) -> InputError:
+        return InputError(
+            f"{self.uri} is damaged or cut off: {cause}. Replace the file, or leave it out with source.exclude."
+        )
+
+    def position_of(self, wanted: str, names: Sequence[str]) -> int | None:
+        """Where `names` has the wanted column: as spelt if it is there, or else in any case and spacing."""
+        matches = [at for at, name in enumerate(names) if name.strip() == wanted]
+        matches = matches or [at for at, name in enumerate(names) if fold_name(name) == fold_name(wanted)]
+        if len(matches) > 1:
+            raise InputError(f"{self.uri} has {len(matches)} columns named {wanted!r}. Rename all but one of them.")
+        return matches[0] if matches else None
+
+
+_SPACING = re.compile(r"[\s\ufeff]+|(?<=[^\W_])[_-](?=[^\W_])")
+
+
+def fold_name(name: str) -> str:
+    return _SPACING.sub("", name).casefold()

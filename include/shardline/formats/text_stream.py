@@ -1,0 +1,112 @@
+"""A file as a moving window of valid UTF-8."""
+
+import codecs
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from shardline.errors import InputError
+from shardline.formats.records import MAX_RECORD_BYTES, Request
+from shardline.jit import padded
+
+HEAD_BYTES = 1 << 20
+_CODECS = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\x50\x2a\x4d\x18": "zstd",  # the skippable frame that pzstd starts with
+    **{b"BZh%d%s" % (level, block): "bz2" for level in range(1, 10) for block in (b"1AY&SY", b"\x17rE8P")},
+}
+_UNREADABLE = {b"PK\x03\x04": "a zip archive or workbook", b"\xfd7zXZ": "xz data", b"\xd0\xcf\x11\xe0": "a workbook"}
+
+
+class TextStream:
+    """`text[:size]` is the unread part of the window. It starts on line `line`, and is the last if `final`."""
+
+    def __init__(self, request: Request, file: BinaryIO) -> None:
+        self.request = request
+        self.line = 1
+        self.size = 0
+        self.final = False
+        self.text = padded(b"")
+        self._decoder = codecs.getincrementaldecoder(request.layout.encoding)()
+        self._file = _decompressed(request, file)
+        self._ended = False
+        self._ahead = b""
+        self._read_ahead(HEAD_BYTES)
+        self._ahead = self._ahead.removeprefix(codecs.BOM_UTF8)
+        self.head = self._ahead[:HEAD_BYTES]
+        """How the file starts, whatever the block size, for telling its shape."""
+        self.head_is_all = self._ended and len(self._ahead) <= HEAD_BYTES
+
+    def skip(self, count: int, lines: int) -> None:
+        """Pass over the start of the head, before the first `advance`."""
+        self._ahead, self.head = self._ahead[count:], self.head[count:]
+        self.line += lines
+
+    def advance(self, used: int) -> bool:
+        """Drop `used` bytes and add a block. False once the file is over."""
+        if self.final:
+            return False
+        if self.size - used > MAX_RECORD_BYTES:
+            raise InputError(
+                f"{self.request.uri}, line {self.line}: one record is over {MAX_RECORD_BYTES >> 20} MiB. "
+                "Check the file's line ends, split the record, or leave the file out with source.exclude."
+            )
+        count = max(self.request.block_bytes, (self.size - used) // 2)
+        self._read_ahead(count)
+        block, self._ahead = self._ahead[:count], self._ahead[count:]
+        rest = self.text[used : self.size]
+        self.text = padded(rest, block)
+        self.size = len(rest) + len(block)
+        self.final = self._ended and not self._ahead
+        return True
+
+    def _read_ahead(self, count: int) -> None:
+        while len(self._ahead) < count and not self._ended:
+            wanted = count - len(self._ahead)
+            try:
+                raw = self._file.read(wanted)
+            except OSError as error:
+                raise self.request.damaged(error) from error
+            self._ended = len(raw) < wanted
+            self._ahead += self._as_utf8(raw)
+
+    def _as_utf8(self, raw: bytes) -> bytes:
+        encoding = self.request.layout.encoding
+        try:
+            decoded = self._decoder.decode(raw, self._ended)
+            return raw if encoding == "utf-8" else decoded.encode()
+        except UnicodeError as error:
+            raise InputError(
+                f"{self.request.uri} is not {encoding} text ({getattr(error, 'reason', error)}). "
+                "Set source.encoding to what it was saved as, such as cp1252 or utf-16, or save it as UTF-8."
+            ) from error
+
+    @property
+    def words(self) -> np.ndarray:
+        return self.text.view(np.int64)
+
+
+@contextmanager
+def open_text(request: Request) -> Iterator[TextStream]:
+    with request.open() as file:
+        yield TextStream(request, file)
+
+
+def _decompressed(request: Request, file: BinaryIO) -> BinaryIO:
+    magic = file.read(10)
+    file.seek(0)
+    for start, what in _UNREADABLE.items():
+        if magic.startswith(start):
+            raise InputError(
+                f"{request.uri} is {what}. Save it as CSV or JSONL (plain, gzip, zstd or bz2), "
+                "or leave it out with source.exclude."
+            )
+    for start, codec in _CODECS.items():
+        if magic.startswith(start):
+            buffered = pa.BufferedInputStream(pa.PythonFile(file, "r"), HEAD_BYTES * 4)
+            return pa.CompressedInputStream(buffered, codec)
+    return file

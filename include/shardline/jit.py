@@ -1,0 +1,108 @@
+"""How kernels are compiled: once per machine, without reference counting, outside the GIL."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+import pyarrow as pa
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+from shardline.machine import cache_root
+
+Array: TypeAlias = NDArray[Any]
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels read whole 8-byte words, up to this far past the last byte of text.
+PADDING = 48
+
+
+def kernel(function: F) -> F:
+    """Compile an entry point for the CPU. It cannot allocate: callers pass every array in."""
+    # Numba's own cache misses edits to the functions that a kernel calls, so name it after all their sources.
+    usual = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(cache_root() / "compiled" / sources_hash(Path(inspect.getfile(function)).parent))
+    try:
+        return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    finally:
+        numba.config.CACHE_DIR = usual
+
+
+def step(function: F) -> F:
+    """Make a function callable from kernels, on the CPU and under CUDA alike."""
+    return cast(F, register_jitable(forceinline=True, _nrt=False, error_model="numpy")(function))
+
+
+@cache
+def sources_hash(folder: Path) -> str:
+    sources = [Path(__file__), *sorted(folder.rglob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+
+
+@step
+def at(array: Array, index: int) -> int:
+    """`array[index]` as a 64-bit integer. The unsigned index spares Numba's test for a negative one."""
+    return np.int64(array[np.uint64(index)])  # type: ignore[return-value]
+
+
+@step
+def put(array: Array, index: int, value: int) -> None:
+    array[np.uint64(index)] = value
+
+
+@step
+def shift_right(value: int, bits: int) -> int:
+    """Shift in zeros, whatever the sign."""
+    return np.int64(np.uint64(value) >> np.uint64(bits))  # type: ignore[return-value]
+
+
+@step
+def load8(words: Array, position: int) -> int:
+    """The 8 bytes from any byte position of a buffer viewed as int64, the first in the lowest bits."""
+    bits = (position & 7) << 3
+    return shift_right(at(words, position >> 3), bits) | (at(words, (position >> 3) + 1) << 1 << (63 - bits))
+
+
+@step
+def read_character(text: Array, position: int) -> tuple[int, int]:
+    """The code point that starts at `position` of valid UTF-8, and the position after it."""
+    lead = at(text, position)
+    if lead < 0x80:
+        return lead, position + 1
+    second = at(text, position + 1) & 0x3F
+    if lead < 0xE0:
+        return (lead & 0x1F) << 6 | second, position + 2
+    third = at(text, position + 2) & 0x3F
+    if lead < 0xF0:
+        return (lead & 0x0F) << 12 | second << 6 | third, position + 3
+    return (lead & 0x07) << 18 | second << 12 | third << 6 | at(text, position + 3) & 0x3F, position + 4
+
+
+def scratch(count: int, dtype: type[np.generic]) -> Array:
+    """An uninitialized array from Arrow's pool, which reuses pages where NumPy would fault in new ones."""
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
+
+
+def padded(*parts: Any, into: Array | None = None) -> Array:
+    """The parts joined in a buffer that can be viewed as int64 and read past its end."""
+    size = sum(map(len, parts))
+    joined = scratch((size + PADDING) & ~7, np.uint8) if into is None else into[: (size + PADDING) & ~7]
+    np.concatenate([np.frombuffer(part, np.uint8) for part in (b"", *parts)], out=joined[:size])
+    joined[size:] = 0
+    return joined
+
+
+def text_buffers(*arrays: pa.Array, into: Array | None = None) -> tuple[Array, Array]:
+    """The padded bytes of some string arrays, end to end, and the int64 offsets of their rows."""
+    parts, offsets = [], [np.zeros(1, np.int64)]
+    for array in filter(len, (array.cast(pa.large_string()) for array in arrays)):
+        _, bounds, data = array.buffers()
+        bounds = np.frombuffer(bounds, np.int64)[array.offset : array.offset + len(array) + 1]
+        parts.append(data[bounds[0] : bounds[-1]] if data else b"")
+        offsets.append(bounds[1:] + (offsets[-1][-1] - bounds[0]))
+    return padded(*parts, into=into), np.concatenate(offsets)

@@ -1,0 +1,16 @@
+"""One module per task kind. To add one, give it a section in spec/tasks.py and list it in `_KINDS`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from shardline.kinds.base import Kind
+from shardline.kinds.classification import ClassificationKind
+from shardline.spec import Spec
+
+__all__ = ["Kind", "kind_of"]
+
+_KINDS: dict[str, Callable[[Spec, Any], Kind]] = {"classification": ClassificationKind}
+
+
+def kind_of(spec: Spec) -> Kind:
+    return _KINDS[spec.task.kind](spec, spec.task)

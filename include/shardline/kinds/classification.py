@@ -1,0 +1,96 @@
+"""A text or a pair of texts, with one label or several."""
+
+import numpy as np
+import orjson
+import pandas as pd
+import pyarrow as pa
+
+from shardline.catalog.manifest import TokenizerFacts
+from shardline.cleaning.rules import clean_texts
+from shardline.cleaning.sieve import LABEL, Sieve
+from shardline.formats import Column, Holds
+from shardline.formats.cells import plain_number
+from shardline.kinds.base import Kind, Tools
+from shardline.reasons import Reason
+from shardline.selection.labels import LabelNames, join_labels, split_labels
+from shardline.spec import Spec
+from shardline.spec.tasks import Classification
+from shardline.tokenization.reference import Framing
+
+
+class ClassificationKind(Kind):
+    def __init__(self, spec: Spec, task: Classification) -> None:
+        super().__init__(spec)
+        self._task = task
+        self.identity = self.prompt = task.text
+        label = Column(task.label, Holds.ANYTHING if task.multi_label else Holds.KEY)
+        self.task_columns = [*map(Column, task.text), label]
+        self._declared = LabelNames(task.labels) if task.labels else None
+        self._renamed = LabelNames(task.rename)
+        self._new_names = list(task.rename.values())
+        self._unlabelled = LabelNames(task.unlabelled)
+
+    def clean(self, sieve: Sieve) -> None:
+        clean_texts(sieve, self._task.text, self.spec.clean)
+        codes, cells = pd.factorize(sieve.frame[self._task.label])
+        # A missing cell has the code -1, and so takes the last of these.
+        outcomes = [*map(self._read_cell, cells.tolist()), Reason.MISSING_LABEL]
+        for reason in {outcome for outcome in outcomes if isinstance(outcome, Reason)}:
+            sieve.set_aside(np.array([outcome is reason for outcome in outcomes])[codes], reason)
+        sieve.frame[LABEL] = pd.array(list(map(str, outcomes)), dtype="str").take(codes)
+
+    def _read_cell(self, cell: str) -> str | Reason:
+        """The labels that a cell stands for, or why it has none."""
+        cell = cell.strip()
+        if self._unlabelled.find(cell) is not None:
+            return Reason.UNLABELLED
+        if not cell:
+            return Reason.MISSING_LABEL
+        spellings = self._several(cell) if self._task.multi_label else [cell]
+        if spellings is None:
+            return Reason.WRONG_TYPE
+        labels = []
+        for label in spellings:
+            if (number := self._renamed.find(label)) is not None:
+                label = self._new_names[number].strip()
+            if self._unlabelled.find(label) is not None:
+                return Reason.UNLABELLED
+            if self._declared and self._declared.find(label) is None:
+                return Reason.UNKNOWN_LABEL
+            labels.append(label)
+        return join_labels(labels)
+
+    def _several(self, cell: str) -> list[str] | None:
+        if cell[0] not in "[{":
+            parts = cell.split(self._task.label_separator)
+        else:
+            try:
+                values = orjson.loads(cell)
+            except orjson.JSONDecodeError:
+                return None
+            if not isinstance(values, list) or not all(isinstance(value, str | int | float) for value in values):
+                return None
+            parts = [plain_number(repr(v)) if isinstance(v, float) else _as_typed(v) for v in values]
+        return [part.strip() for part in parts if part.strip()]
+
+    def framing(self, tokenizer: TokenizerFacts, max_length: int) -> Framing:
+        return Framing(
+            texts=len(self._task.text),
+            max_length=max_length,
+            parse_special_tokens=self.spec.tokenizer.parse_special_tokens,
+            token_types=len(self._task.text) == 2 and tokenizer.token_types,
+            truncation_side=tokenizer.truncation_side,
+        )
+
+    def encode(self, rows: pa.Table, tools: Tools) -> pa.Table:
+        cells = rows[LABEL].combine_chunks().dictionary_encode()
+        ids = [
+            sorted({tools.label_ids[label] for label in split_labels(cell)}) for cell in cells.dictionary.to_pylist()
+        ]
+        labels = pa.array(ids, pa.list_(pa.int64()))
+        labels = (labels if self._task.multi_label else labels.flatten()).take(cells.indices)
+        return tools.encoder.encode(rows.select(self._task.text)).append_column("labels", labels)
+
+
+def _as_typed(value: str | int) -> str:
+    return value if isinstance(value, str) else orjson.dumps(value).decode()

@@ -1,0 +1,51 @@
+"""What this machine offers: cores, and a cache folder whose loss costs only time."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        # A container sees every core of its host, whatever its share.
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return max(1, min(cores, round(int(quota) / int(period))))
+    except (OSError, ValueError):
+        return cores
+
+
+def cache_root() -> Path:
+    if chosen := os.environ.get("SHARDLINE_CACHE"):
+        return Path(chosen)
+    return _default_cache_root()
+
+
+@cache
+def _default_cache_root() -> Path:
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shardline"
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+    except OSError:  # containers often have a read-only home
+        return Path(tempfile.mkdtemp(prefix="shardline-"))
+    return root
+
+
+def cached_folder(name: str, fill: Callable[[Path], object]) -> Path:
+    """The cache folder `name`, which `fill` writes if it is absent. It appears whole or not at all."""
+    folder = cache_root() / name
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=folder.parent, prefix=".draft-"))
+        try:
+            fill(draft)
+            draft.rename(folder)
+        except OSError:
+            if not folder.exists():  # otherwise another process finished first
+                raise
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return folder

@@ -1,0 +1,32 @@
+"""Why a record is set aside. One code feeds the counters, the reject files and the gates."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    MALFORMED = "malformed"
+    WRONG_FIELD_COUNT = "wrong_field_count"
+    BROKEN_QUOTE = "broken_quote"
+    BAD_UNICODE = "bad_unicode"
+    TOO_DEEP = "too_deep"
+    REPEATED_KEY = "repeated_key"
+    WRONG_TYPE = "wrong_type"
+    MISSING_TEXT = "missing_text"
+    EMPTY_TEXT = "empty_text"
+    MISSING_LABEL = "missing_label"
+    UNKNOWN_LABEL = "unknown_label"
+
+    REPEATED_HEADER = "repeated_header"
+    BLANK_LINE = "blank_line"
+    UNLABELLED = "unlabelled"
+    TOO_SHORT = "too_short"
+    TOO_LONG = "too_long"
+    DUPLICATE = "duplicate"
+    LABEL_CONFLICT = "label_conflict"
+    LEAK = "leak"
+
+
+_ORDER = list(Reason)
+
+FAULTS = frozenset(_ORDER[: _ORDER.index(Reason.REPEATED_HEADER)])
+"""The reasons that mean something is wrong with the input, as opposed to a repeat or a filter that the spec chose."""

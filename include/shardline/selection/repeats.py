@@ -1,0 +1,45 @@
+"""Exact repeats, and texts or groups that occur in two splits."""
+
+import numpy as np
+
+from shardline.jit import Array
+from shardline.selection.fates import DUPLICATE, LABEL_CONFLICT
+
+
+def equal_runs(*keys: Array) -> tuple[Array, Array]:
+    """The rows whose keys also occur in another row, equal ones together and in order, and where each run starts."""
+    bits = len(keys[0]).bit_length()
+    # One plain sort of each row's number below most of its key finds the few candidates.
+    packed = keys[0] << bits
+    packed |= np.arange(len(packed))
+    packed.sort()
+    rows = packed[_in_runs(np.diff(packed >> bits) == 0, len(packed))] & (1 << bits) - 1
+    del packed
+    rows = rows[np.lexsort([key[rows] for key in keys])]
+    same = np.logical_and.reduce([np.diff(key[rows]) == 0 for key in keys])
+    repeated = _in_runs(same, len(rows))
+    return rows[repeated], np.flatnonzero(np.append(True, ~same)[: len(rows)][repeated])
+
+
+def _in_runs(same_as_next: Array, count: int) -> Array:
+    return (np.append(same_as_next, False) | np.append(False, same_as_next))[:count]
+
+
+def set_aside_repeats(fates: Array, low: Array, high: Array, labels: Array, on_conflict: str) -> None:
+    """Keep one row of each text: the earliest, or where labels differ the one that `on_conflict` says."""
+    rows, starts = equal_runs(low, high)
+    if not len(rows):
+        return
+    sizes, label = np.diff(starts, append=len(rows)), labels[rows]
+    kept = starts
+    if on_conflict == "last":
+        # The row that made the last correction: later repeats of it change nothing.
+        corrects = np.append(True, np.diff(label) != 0)
+        corrects[starts] = True
+        kept = np.maximum.reduceat(np.where(corrects, np.arange(len(rows)), 0), starts)
+    differs = label != np.repeat(label[kept], sizes)
+    standing = fates[rows[kept]]
+    fates[rows] = np.where(differs, LABEL_CONFLICT, DUPLICATE)
+    fates[rows[kept]] = standing
+    if on_conflict == "drop":
+        fates[rows[np.repeat(np.logical_or.reduceat(differs, starts), sizes)]] = LABEL_CONFLICT

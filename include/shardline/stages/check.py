@@ -1,0 +1,108 @@
+"""`check`: put the version together, and prove that it adds up."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+
+from shardline.catalog.manifest import ClassWeights, Manifest, RowCounts, SourceFile, UnitRecord
+from shardline.frozen import key_of
+from shardline.selection.weights import balanced_weights
+from shardline.spec.base import SPLITS
+from shardline.stages import keys
+from shardline.stages.descriptors import Choice, Job, Selected, Tokenized, Work
+from shardline.stages.run import PlacedUnit, Run, log
+from shardline.stages.tokenize import kernels_trusted, tokenize
+from shardline.wording import some
+
+
+def check(run: Run, work: Work) -> Manifest:
+    if not (trusted := kernels_trusted(run)):  # other tasks may have finished before the mismatch was seen
+        tokenize(run, work, range(len(work.jobs)))
+    tokenized = run.artifacts.require(Tokenized, [job.key_for(trusted) for job in work.jobs])
+    choices = run.artifacts.require(Selected, [work.selection])[0].choices
+    units = list(map(_record, run.units, work.jobs, choices, tokenized))
+    weights = _class_weights(run, work, choices)
+
+    plan = run.plan
+    shards = [
+        shard.model_copy(update={"day": bundle.day})
+        for done, (_, bundle) in zip(tokenized, run.units, strict=True)
+        for shard in done.shards
+    ]
+    rejects = [file for job, done in zip(work.jobs, tokenized, strict=True) for file in job.unit.rejects + done.rejects]
+    files = [file for bundle in plan.bundles for file in bundle.files]
+    sources = [SourceFile(uri=file.uri, size=file.entry.size, pin=file.entry.pin, day=file.day) for file in files]
+    content = key_of(keys.content_settings(run.spec), plan.tokenizer.hash, sources, shards, rejects, weights)
+    manifest = Manifest(
+        id=f"{plan.data_date}-{content[:12]}",
+        name=run.spec.name,
+        data_date=plan.data_date,
+        planned_at=plan.planned_at,
+        spec=run.spec.model_dump(mode="json"),
+        tokenizer=plan.tokenizer,
+        max_length=plan.max_length,
+        columns=next(done.columns for done in tokenized if done.shards),
+        rows=RowCounts(
+            read=sum(unit.rows.read for unit in units),
+            kept=sum(unit.rows.kept for unit in units),
+            set_aside=_total(unit.rows.set_aside for unit in units),
+        ),
+        class_weights=weights,
+        engines=_total(done.engines for done in tokenized),
+        gates=work.gates,
+        notices=work.notices + _notices(weights, trusted),
+        seconds={
+            "plan and clean": round((work.selected_at - plan.planned_at).total_seconds() - work.select_seconds, 2),
+            "select": round(work.select_seconds, 2),
+            "tokenize": round((datetime.now(UTC) - work.selected_at).total_seconds(), 2),
+        },
+        shards=shards,
+        rejects=rejects,
+        units=units,
+        sources=sources,
+    )
+    _prove_accounts(manifest)
+    run.artifacts.save_memo(manifest.id)
+    log.info(f"check: {manifest.rows.read:,} records are accounted for")
+    return manifest
+
+
+def _record(placed: PlacedUnit, job: Job, choice: Choice, done: Tokenized) -> UnitRecord:
+    unit, bundle = placed
+    kept, set_aside = sum(shard.examples for shard in done.shards), _total([unit.counts.set_aside, done.set_aside])
+    classes: Counter[int] = Counter()
+    for spellings in choice.labels.values():
+        for spelling, count in spellings.items():
+            classes[job.label_ids[spelling]] += count
+    rows = RowCounts(read=unit.counts.read, kept=kept, set_aside=set_aside)
+    return UnitRecord(key=bundle.key, day=bundle.day, rows=rows, classes=classes, tokens=done.tokens)
+
+
+def _total(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    return dict(sum(map(Counter, counts), Counter[str]()).most_common())
+
+
+def _class_weights(run: Run, work: Work, choices: list[Choice]) -> ClassWeights | None:
+    if run.spec.task.kind != "classification":
+        return None
+    counts = {split: [0] * len(work.labels) for split in SPLITS}
+    for job, choice in zip(work.jobs, choices, strict=True):
+        for split, spellings in choice.labels.items():
+            for spelling, count in spellings.items():
+                counts[split][job.label_ids[spelling]] += count
+    return ClassWeights(scheme="balanced", labels=work.labels, counts=counts, weights=balanced_weights(counts["train"]))
+
+
+def _notices(weights: ClassWeights | None, kernels_trusted: bool) -> list[str]:
+    notices = [] if kernels_trusted else ["A kernel failed its check, so the reference tokenized every row."]
+    if weights and (
+        untrained := [repr(n) for n, rows in zip(weights.labels, weights.counts["train"], strict=True) if not rows]
+    ):
+        notices.append(f"No training row, and so weight 0, for {some(untrained)}.")
+    return notices
+
+
+def _prove_accounts(manifest: Manifest) -> None:
+    rows, recorded = manifest.rows, sum(file.rows for file in manifest.rejects)
+    if not rows.read - rows.kept == sum(rows.set_aside.values()) == recorded:
+        raise AssertionError(f"The rows do not add up ({rows}, {recorded} rejects stored). This is a bug in Shardline.")

@@ -1,0 +1,22 @@
+"""`clean`: read the bundles that no earlier build has read."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from shardline.stages.descriptors import Cleaned
+from shardline.stages.run import Run
+from shardline.stages.workers import run_all
+
+
+def clean(run: Run, numbers: Sequence[int]) -> None:
+    bundles = [run.plan.bundles[number] for number in numbers]
+    done = run.artifacts.find(Cleaned, [bundle.key for bundle in bundles])
+    bundles = [bundle for bundle, cleaned in zip(bundles, done, strict=True) if not cleaned]
+    if not bundles:
+        return
+    from shardline.stages.clean_bundle import clean_bundle
+
+    with run.progress("clean", sum(bundle.size for bundle in bundles)) as advance:
+        for bundle, cleaned in run_all(partial(clean_bundle, run.spec, run.artifacts), bundles, run.worker_count):
+            run.artifacts.adopt(bundle.key, cleaned)
+            advance(bundle.size)

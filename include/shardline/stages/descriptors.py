@@ -1,0 +1,131 @@
+"""What the stages hand to each other. All of it lives in `cache/`, and none is promised to a later release."""
+
+from datetime import date, datetime
+from typing import ClassVar
+
+from shardline.catalog.manifest import RowCounts, Shard, StoredFile, TokenizerFacts, TokenStats, Verdict
+from shardline.frozen import Frozen, key_of
+from shardline.spec import Spec
+from shardline.spec.base import SplitName
+from shardline.storage.listing import Found
+
+
+class Descriptor(Frozen):
+    """Written last, so its presence says that the work is done."""
+
+    folder: ClassVar[str]
+
+    def files(self) -> list[str]:
+        """The stored files that it is of no use without."""
+        raise NotImplementedError
+
+
+class Bundle(Frozen):
+    """Files that one worker reads in turn: several small ones of one day, or one large one."""
+
+    key: str
+    day: date | None
+    split: SplitName | None
+    files: list[Found]
+
+    @property
+    def size(self) -> int:
+        return sum(file.entry.size for file in self.files)
+
+
+class Unit(Frozen):
+    """A bounded slice of a bundle, cleaned."""
+
+    counts: RowCounts
+    text_bytes: int
+    rows: str
+    fingerprints: str
+    rejects: list[StoredFile]
+    first_faults: list[str]
+
+
+class Cleaned(Descriptor):
+    folder: ClassVar[str] = "cleaned"
+
+    units: list[Unit]
+    columns: list[str]
+    """The columns named in the spec that some file has."""
+    empty_files: list[str]
+
+    def files(self) -> list[str]:
+        return [path for u in self.units for path in (u.rows, u.fingerprints, *(file.path for file in u.rejects))]
+
+
+class Choice(Frozen):
+    """What `select` decided for one unit."""
+
+    fates: str
+    set_aside: dict[str, int]
+    labels: dict[SplitName, dict[str, int]]
+    """Kept rows by split and by the spelling of their label."""
+    kept: dict[SplitName, int]
+
+
+class Selected(Descriptor):
+    folder: ClassVar[str] = "selected"
+
+    choices: list[Choice]
+
+    def files(self) -> list[str]:
+        return [choice.fates for choice in self.choices]
+
+
+class Job(Frozen):
+    """One unit to tokenize."""
+
+    key: str
+    unit: Unit
+    fates: str
+    label_ids: dict[str, int]
+
+    def key_for(self, kernels_trusted: bool) -> str:
+        return self.key if kernels_trusted else key_of(self.key, "reference only")
+
+
+class Tokenized(Descriptor):
+    folder: ClassVar[str] = "tokenized"
+
+    shards: list[Shard]
+    columns: list[str]
+    rejects: list[StoredFile]
+    set_aside: dict[str, int]
+    tokens: TokenStats
+    engines: dict[str, int]
+
+    def files(self) -> list[str]:
+        return [file.path for file in (*self.shards, *self.rejects)]
+
+
+class Plan(Frozen):
+    """The state of a run after `plan`."""
+
+    id: str
+    spec: Spec
+    data_date: date
+    planned_at: datetime
+    base: str | None
+    """The version that was `latest` at the time."""
+    tokenizer: TokenizerFacts
+    max_length: int
+    bundles: list[Bundle]
+    batches: list[list[int]]
+    """The bundles to clean, by position, as tasks."""
+
+
+class Work(Frozen):
+    """The state of a run after `select`."""
+
+    selection: str
+    labels: list[str]
+    jobs: list[Job]
+    batches: list[list[int]]
+    """The jobs to tokenize, by position, as tasks."""
+    gates: list[Verdict]
+    notices: list[str]
+    selected_at: datetime
+    select_seconds: float

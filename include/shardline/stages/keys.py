@@ -1,0 +1,44 @@
+"""What decides each artifact's content. Raise a stage's version with any change to what it writes."""
+
+from collections.abc import Mapping, Sequence
+
+from shardline.frozen import key_of
+from shardline.spec import Spec
+from shardline.stages.descriptors import Bundle, Plan, Unit
+from shardline.storage.listing import Found
+
+CLEAN_VERSION = SELECT_VERSION = TOKENIZE_VERSION = KERNEL_VERSION = 1
+
+_DECIDED_IN_SELECT = {"dedupe", "on_conflict"}
+
+
+def cleaning_key(spec: Spec) -> str:
+    rules = spec.clean.model_dump(exclude=_DECIDED_IN_SELECT)
+    return key_of(CLEAN_VERSION, spec.source.layout, spec.task, rules, spec.output.keep)
+
+
+def bundle_key(cleaning: str, files: Sequence[Found]) -> str:
+    return key_of(cleaning, files)
+
+
+def selection_key(spec: Spec, bundles: Sequence[Bundle]) -> str:
+    inputs = [(bundle.key, bundle.split) for bundle in bundles]
+    return key_of(SELECT_VERSION, spec.clean.model_dump(include=_DECIDED_IN_SELECT), spec.split, inputs)
+
+
+def job_key(plan: Plan, unit: Unit, fates: str, label_ids: Mapping[str, int]) -> str:
+    spec = plan.spec
+    tokenizer = plan.tokenizer.hash, plan.max_length, spec.tokenizer.parse_special_tokens
+    layout = spec.task, spec.split.seed, spec.output.format, spec.output.keep
+    return key_of(TOKENIZE_VERSION, KERNEL_VERSION, tokenizer, layout, unit.rows, fates, sorted(label_ids.items()))
+
+
+def distrust_key(plan: Plan) -> str:
+    """Present once a kernel has disagreed with the reference on this dataset."""
+    return f"cache/distrust/{key_of(KERNEL_VERSION, plan.tokenizer.hash)}.json"
+
+
+def content_settings(spec: Spec) -> object:
+    """The spec without the keys that say only how, when and where a build runs."""
+    how = {"schedule": True, "airflow": True, "gates": True, "tokenizer": {"num_proc", "device"}, "output": {"uri"}}
+    return spec.model_dump(mode="json", exclude=how, exclude_defaults=True)  # type: ignore[arg-type]

@@ -1,0 +1,127 @@
+"""`plan`: list and pin the input and the tokenizer, and find what is not cleaned yet."""
+
+import secrets
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+from shardline.catalog.manifest import TokenizerFacts
+from shardline.catalog.pointer import Pointer, read_pointer
+from shardline.errors import InputError, SpecError
+from shardline.spec import Spec
+from shardline.spec.base import SplitName
+from shardline.stages import keys
+from shardline.stages.artifacts import Artifacts
+from shardline.stages.descriptors import Bundle, Cleaned, Plan
+from shardline.stages.grouping import bundle_files, into_batches
+from shardline.stages.run import Progress, Run, log, logged_progress
+from shardline.storage import open_store
+from shardline.storage.listing import Found, list_source
+from shardline.tokenization.pinning import pin_tokenizer
+
+Place = tuple[list[Found], SplitName | None]
+
+
+def plan(spec: Spec, day: date | None = None, progress: Progress = logged_progress) -> Run:
+    """Start a run that covers the days up to `day`, or every day present."""
+    run, tokenizer_folder = draft_plan(spec, day, progress)
+    for name in run.plan.tokenizer.files:
+        if (key := f"{run.plan.tokenizer.folder}/{name}") not in run.artifacts.present:
+            run.store.write(key, (tokenizer_folder / name).read_bytes())
+    files = [file for bundle in run.plan.bundles for file in bundle.files]
+    unread = sum(len(run.plan.bundles[number].files) for batch in run.plan.batches for number in batch)
+    log.info(f"plan: {len(files):,} files up to {run.plan.data_date}, {unread:,} to read")
+    return run
+
+
+def draft_plan(spec: Spec, day: date | None, progress: Progress = logged_progress) -> tuple[Run, Path]:
+    """The run that `plan` would start, and its tokenizer's folder. Writes nothing to the dataset."""
+    now = datetime.now(UTC)
+    _check_day(spec, day, now)
+    store = open_store(spec.output.uri)
+    pointer = read_pointer(store)
+    places = _list_places(spec)
+    data_date = day or _default_date(spec, places, pointer, now.date())
+    bundles = _bundles(spec, places, data_date)
+    tokenizer, folder = pin_tokenizer(spec.tokenizer)
+
+    artifacts = Artifacts(store, pointer.version if pointer else None)
+    cleaned = artifacts.find(Cleaned, [bundle.key for bundle in bundles])
+    unread = {number: bundle.size for number, bundle in enumerate(bundles) if not cleaned[number]}
+    drafted = Plan(
+        id=f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(4)}",
+        spec=spec,
+        data_date=data_date,
+        planned_at=now,
+        base=pointer.version if pointer else None,
+        tokenizer=tokenizer,
+        max_length=_max_length(spec, tokenizer),
+        bundles=bundles,
+        batches=into_batches(unread, spec.airflow),
+    )
+    return Run(drafted, artifacts, progress), folder
+
+
+def _check_day(spec: Spec, day: date | None, now: datetime) -> None:
+    if day and not spec.source.dated:
+        raise SpecError(
+            f"{spec.name} cannot be built for {day}: its source has no {{date}}, so it has no history. "
+            "Build it with no date."
+        )
+    if day and day > _today_anywhere(now):
+        raise SpecError(f"{day} is in the future, and `latest` could not move until then. Give an earlier date.")
+
+
+def _today_anywhere(now: datetime) -> date:
+    return (now + timedelta(hours=14)).date()
+
+
+def _list_places(spec: Spec) -> list[Place]:
+    """Each URI's files. One that several URIs of a split name is read once."""
+    places: list[Place] = []
+    seen: dict[str, SplitName | None] = {}
+    for uri, split in spec.source.places:
+        listed = list_source(uri, spec.source.exclude).files
+        listed = [file for file in listed if not file.uri.startswith(f"{spec.output.uri}/")]
+        if not listed:
+            raise InputError(f"There are no data files at {uri}. Check the source's URI and source.exclude.")
+        for file in listed:
+            if seen.get(file.uri, split) != split:
+                raise SpecError(f"source.splits gives {file.uri} to both {seen[file.uri]} and {split}. Choose one.")
+        places.append(([file for file in listed if file.uri not in seen], split))
+        seen |= {file.uri: split for file in listed}
+    return places
+
+
+def _default_date(spec: Spec, places: list[Place], pointer: Pointer | None, today: date) -> date:
+    days = [file.day for files, _ in places for file in files if file.day] if spec.source.dated else [today]
+    days = [day for day in days if day <= _today_anywhere(datetime.now(UTC))] or [today]
+    # Deleting the newest day must still move `latest`.
+    return max(*days, pointer.data_date if pointer else date.min)
+
+
+def _bundles(spec: Spec, places: list[Place], data_date: date) -> list[Bundle]:
+    def covered(day: date | None) -> bool:
+        return day is None or 0 <= (data_date - day).days < (spec.source.window_days or date.max.toordinal())
+
+    cleaning = keys.cleaning_key(spec)
+    bundles = [
+        Bundle(key=keys.bundle_key(cleaning, files), day=files[0].day, split=split, files=files)
+        for listed, split in places
+        for files in bundle_files(sorted((f for f in listed if covered(f.day)), key=lambda f: f.day or date.min))
+    ]
+    if not bundles:
+        days = sorted(file.day for files, _ in places for file in files if file.day)
+        raise InputError(
+            f"The source has no files for a build of {data_date}: its days run from {days[0]} to {days[-1]}. "
+            "Give another date, or a longer source.window_days."
+        )
+    return sorted(bundles, key=lambda bundle: bundle.day or date.min)
+
+
+def _max_length(spec: Spec, tokenizer: TokenizerFacts) -> int:
+    max_length = spec.tokenizer.max_length or tokenizer.model_max_length
+    if max_length is None:
+        raise SpecError(f"{tokenizer.name} states no length limit. Set tokenizer.max_length.")
+    if max_length < (least := tokenizer.specials["pair"] + 2):
+        raise SpecError(f"tokenizer.max_length {max_length} leaves no room for text. Set it to {least} or more.")
+    return max_length

@@ -1,0 +1,83 @@
+"""`publish`: write the version's files, its manifest last, then move `latest`."""
+
+from datetime import date
+
+from shardline.catalog.manifest import ClassWeights, Manifest, RowCounts
+from shardline.catalog.pointer import Pointer, advance, read_pointer
+from shardline.catalog.version import content_hash, manifest_key, read_manifest
+from shardline.frozen import Frozen
+from shardline.report.card import render_card
+from shardline.spec.base import SplitName
+from shardline.stages.descriptors import Work
+from shardline.stages.run import Run, log
+
+
+class UnitCounts(Frozen):
+    built: int
+    reused: int
+
+
+class Summary(Frozen):
+    """What a build tells its caller."""
+
+    name: str
+    uri: str
+    version: str
+    data_date: date
+    unchanged: bool
+    """The version existed before this build."""
+    latest: str
+    moved_latest: bool
+    rows: RowCounts
+    splits: dict[SplitName, int]
+    tokens: int
+    units: UnitCounts
+    engines: dict[str, int]
+    class_weights: ClassWeights | None
+    notices: list[str]
+
+
+def publish(run: Run, work: Work, manifest: Manifest) -> Summary:
+    pointer = read_pointer(run.store)
+    same_as_latest = pointer and content_hash(pointer.version) == content_hash(manifest.id)
+    existing = read_manifest(run.store, pointer.version if pointer and same_as_latest else manifest.id)
+    if existing is None:
+        _write_version(run, manifest)
+    version = existing or manifest
+    # Even for a version that exists: an earlier try may have stopped just short of this.
+    plan = run.plan
+    pointer = advance(
+        run.store, Pointer(version=version.id, data_date=version.data_date, planned_at=plan.planned_at, run=plan.id)
+    )
+    log.info(f"publish: {version.id} {'exists already' if existing else 'is written'}; latest is {pointer.version}")
+    return Summary(
+        name=version.name,
+        uri=run.store.root,
+        version=version.id,
+        data_date=version.data_date,
+        unchanged=existing is not None and existing.planned_at != plan.planned_at,
+        latest=pointer.version,
+        moved_latest=pointer.run == plan.id,
+        rows=version.rows,
+        splits=version.splits,
+        tokens=sum(shard.tokens for shard in version.shards),
+        units=_count_units(run, work),
+        engines=manifest.engines,
+        class_weights=version.class_weights,
+        notices=manifest.notices,
+    )
+
+
+def _write_version(run: Run, manifest: Manifest) -> None:
+    files = {"README.md": render_card(manifest, run.store.root).encode()}
+    if manifest.class_weights:
+        files["class_weights.json"] = manifest.class_weights.to_bytes()
+    for name, data in files.items():
+        run.store.swap(f"versions/{manifest.id}/{name}", data, None)
+    run.store.swap(manifest_key(manifest.id), manifest.model_dump_json().encode(), None)
+
+
+def _count_units(run: Run, work: Work) -> UnitCounts:
+    read = {run.plan.bundles[number].key for batch in run.plan.batches for number in batch}
+    built = {number for number, (_, bundle) in enumerate(run.units) if bundle.key in read}.union(*work.batches)
+    return UnitCounts(built=len(built), reused=len(run.units) - len(built))

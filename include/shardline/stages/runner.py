@@ -1,0 +1,33 @@
+"""The local runner: every stage in turn, on one machine."""
+
+from datetime import date
+from itertools import chain
+
+from shardline.spec import Spec
+from shardline.stages.artifacts import CacheLost
+from shardline.stages.check import check
+from shardline.stages.clean import clean
+from shardline.stages.plan import plan
+from shardline.stages.publish import Summary, publish
+from shardline.stages.run import Progress, log, logged_progress
+from shardline.stages.select import select
+from shardline.stages.tokenize import tokenize
+
+_FRESH_STARTS = 3
+
+
+def build(spec: Spec, day: date | None = None, progress: Progress = logged_progress) -> Summary:
+    for _ in range(_FRESH_STARTS):
+        try:
+            return _build(spec, day, progress)
+        except CacheLost as loss:
+            log.warning(f"{loss} Doing so now.")
+    return _build(spec, day, progress)
+
+
+def _build(spec: Spec, day: date | None, progress: Progress) -> Summary:
+    run = plan(spec, day, progress)
+    clean(run, list(chain(*run.plan.batches)))
+    work = select(run)
+    tokenize(run, work, list(chain(*work.batches)))
+    return publish(run, work, check(run, work))

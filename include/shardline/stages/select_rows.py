@@ -1,0 +1,50 @@
+"""The part of `select` that loads fingerprints and decides each row's fate."""
+
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+
+from shardline.catalog.tables import decode_table, encode_arrow
+from shardline.jit import Array
+from shardline.selection import fates
+from shardline.selection.deciding import Rows, decide
+from shardline.selection.labels import split_labels
+from shardline.spec.base import SPLITS
+from shardline.stages.artifacts import REQUESTS_AT_ONCE
+from shardline.stages.descriptors import Choice, Selected
+from shardline.stages.run import Run
+
+
+def select_rows(run: Run) -> Selected:
+    sizes = [unit.counts.kept for unit, _ in run.units]
+    rows = Rows(sizes, [bundle.day for _, bundle in run.units], [bundle.split for _, bundle in run.units])
+    for number, fingerprints in enumerate(_fingerprints(run)):
+        rows.fill(number, fingerprints)
+    fate = decide(rows, run.spec)
+    cells = [split_labels(cell) for cell in rows.label_cells]
+    return Selected(choices=[_choice(run, fate[span], rows.labels[span], cells) for span in rows.spans])
+
+
+def _fingerprints(run: Run) -> Iterator[pa.Table]:
+    paths = [unit.fingerprints for unit, _ in run.units]
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        for start in range(0, len(paths), REQUESTS_AT_ONCE):  # a few at a time, to bound memory
+            yield from map(decode_table, pool.map(run.artifacts.get, paths[start : start + REQUESTS_AT_ONCE]))
+
+
+def _choice(run: Run, fate: Array, labels: Array, cells: list[list[str]]) -> Choice:
+    counts = dict(zip(fates.NAMES, np.bincount(fate, minlength=len(fates.NAMES)).tolist(), strict=True))
+    spellings = {split: Counter[str]() for split in SPLITS}
+    for number, split in enumerate(SPLITS if cells else ()):
+        codes, totals = np.unique(labels[fate == number], return_counts=True)
+        for code, total in zip(codes.tolist(), totals.tolist(), strict=True):
+            spellings[split].update(dict.fromkeys(cells[code], total))
+    return Choice(
+        fates=run.artifacts.put("fates", encode_arrow(pa.table({"fate": fate}), "zstd"), unless_present=True),
+        set_aside={reason: count for reason, count in counts.items() if count and reason not in SPLITS},
+        labels={split: dict(sorted(spellings[split].items())) for split in SPLITS},
+        kept={split: counts[split] for split in SPLITS},
+    )

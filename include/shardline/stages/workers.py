@@ -1,0 +1,65 @@
+"""Worker processes: the one level of parallelism inside a stage."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any, TypeVar
+
+from shardline.errors import TransientError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_work: Callable[[Any], Any]
+
+
+def run_all(work: Callable[[T], R], items: Sequence[T], workers: int, apart: bool = False) -> Iterator[tuple[T, R]]:
+    """Each item with its result, as they finish. One worker is this process itself, unless kept `apart`."""
+    workers = min(workers, len(items))
+    if workers <= 1 and not (apart and items):
+        yield from ((item, work(item)) for item in items)
+        return
+    # Forked workers start with the libraries and tables already in memory.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(workers, context, _start, (work,))
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of Arrow's idle threads
+            futures = {pool.submit(_call, item): item for item in items}
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+    except BrokenProcessPool as error:
+        raise TransientError(
+            "A worker process was killed, most likely for lack of memory. Lower tokenizer.num_proc and run again."
+        ) from error
+    finally:
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()  # all that it has finished is stored
+        pool.shutdown(cancel_futures=True)
+
+
+def _start(work: Callable[[Any], Any]) -> None:
+    import pyarrow as pa
+
+    global _work
+    _work = work
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    pa.set_cpu_count(1)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _call(item: Any) -> Any:
+    return _work(item)

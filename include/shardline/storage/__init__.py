@@ -1,0 +1,33 @@
+"""Local folders and S3 behind one small interface."""
+
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from shardline.errors import SpecError
+from shardline.storage.base import Entry, Source, Store
+
+__all__ = ["Entry", "Source", "Store", "open_source", "open_store"]
+
+
+def open_store(uri: str) -> Store:
+    """The store whose keys lie below the folder `uri`."""
+    if uri.startswith("s3://"):
+        from shardline.storage.s3 import S3Store
+
+        return S3Store(uri)
+    if uri.startswith("file://"):
+        uri = url2pathname(urlsplit(uri).path)
+    if "://" in uri:
+        raise SpecError(f"{uri}: a dataset cannot be stored there. Use a folder or an s3:// URI.")
+    from shardline.storage.local import LocalStore
+
+    return LocalStore(uri)
+
+
+def open_source(uri: str) -> Source:
+    """Like `open_store`, with the places that can only be read."""
+    if uri.startswith("hf://"):
+        from shardline.storage.hub import HubSource
+
+        return HubSource(uri)
+    return open_store(uri)

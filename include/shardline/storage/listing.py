@@ -1,0 +1,102 @@
+"""Which files a source URI stands for."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import NamedTuple
+
+from shardline.errors import InputError
+from shardline.spec.source import DATE_MARK
+from shardline.storage import Entry, open_source
+
+_WILDCARD = re.compile(r"\{date\}|\*\*/|\*+|\?|\[[^\]/]+\]")
+_LITTER = re.compile(r"(^|/)(\.|~\$|_temporary/|__MACOSX/|_delta_log/|_spark_metadata/)|_\$folder\$$")
+_MARKER = re.compile(r"(^|/)(_[^/.]*|_SUCCESS\.[^/]*|Thumbs\.db|desktop\.ini)$")
+
+
+class Found(NamedTuple):
+    root: str
+    entry: Entry
+    day: date | None
+
+    @property
+    def uri(self) -> str:
+        return f"{self.root.rstrip('/')}/{self.entry.key}"
+
+
+class Listing(NamedTuple):
+    files: list[Found]
+    marked_days: set[date | None]
+    """The days that have a `_SUCCESS` marker."""
+
+
+def list_source(uri: str, exclude: Sequence[str] = (), only_day: date | None = None) -> Listing:
+    """The data files that a file, folder or glob holds, by key."""
+    wildcard = _WILDCARD.search(uri)
+    root, start, pattern = _split(uri, wildcard.start() if wildcard else len(uri))
+    if only_day and pattern.startswith(DATE_MARK, len(start)):
+        start += only_day.isoformat()
+    if not wildcard and not uri.startswith(("s3://", "hf://")) and (inside := list(open_source(uri).list())):
+        root, pattern, entries = uri, "", inside  # spares a walk of the folder's namesakes
+    else:
+        entries = list(open_source(root).list(start))
+    wanted = re.compile(f"{_translate(pattern)}(?P<below>/.*)?" if pattern else "(?P<below>.*)", re.DOTALL)
+    misdated = re.compile(f"{_translate(pattern, '[0-9][^/]*')}(/|$)") if DATE_MARK in pattern else None
+    excluded = [re.compile(f"(^|/){_translate(glob.rstrip('/'))}(/|$)") for glob in exclude]
+
+    listing = Listing([], set())
+    for entry in sorted(entries):
+        match = wanted.fullmatch(entry.key)
+        chosen = entry.key if wildcard or not match else match["below"] or ""  # a name in the spec is never litter
+        if _LITTER.search(chosen) or any(glob.search(f"{root}/{entry.key}") for glob in excluded):
+            continue
+        day = _day(match, f"{root}/{entry.key}") if match and misdated else None
+        if _MARKER.search(chosen):
+            if match and entry.key.rpartition("/")[2] == "_SUCCESS":
+                listing.marked_days.add(day)
+        elif match:
+            listing.files.append(Found(root, entry, day))
+        elif misdated and misdated.match(entry.key):
+            raise _not_a_day(f"{root}/{entry.key}")
+    return listing
+
+
+def _split(uri: str, literal_end: int) -> tuple[str, str, str]:
+    """The folder to list, the start that all wanted keys share, and the pattern of those keys."""
+    scheme = re.match(r"s3://[^/]+|hf://(datasets/)?[^/]+/[^/]+", uri)
+    cut = max(uri.rfind("/", 0, literal_end), scheme.end() if scheme else 0)
+    return uri[:cut] or "/", uri[cut + 1 : literal_end], uri[cut + 1 :]
+
+
+def _translate(glob: str, day: str = r"\d{4}-\d\d-\d\d") -> str:
+    def pieces() -> Iterator[str]:
+        position, days = 0, 0
+        for match in _WILDCARD.finditer(glob):
+            yield re.escape(glob[position : match.start()])
+            position, mark = match.end(), match[0]
+            if mark == DATE_MARK:
+                days += 1
+                yield f"(?P<day>{day})" if days == 1 else "(?P=day)"
+            elif mark.startswith("["):  # a set of characters, or a name that happens to have brackets
+                members = re.escape(mark[1:-1].removeprefix("!"))
+                members = re.sub(r"(\w)\\-(\w)", lambda m: f"{m[1]}-{m[2]}" if m[1] <= m[2] else m[0], members)
+                yield f"(?:{re.escape(mark)}|[{'^' * mark.startswith('[!')}{members or '/'}])"
+            else:
+                yield {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}.get(mark, ".*")
+        yield re.escape(glob[position:])
+
+    return "".join(pieces())
+
+
+def _day(match: re.Match[str], uri: str) -> date:
+    try:
+        return date.fromisoformat(match["day"])
+    except ValueError:
+        raise _not_a_day(uri) from None
+
+
+def _not_a_day(uri: str) -> InputError:
+    return InputError(
+        f"{uri} stands where the spec has {DATE_MARK}, but is not named for a day as YYYY-MM-DD. "
+        "Rename it, or leave it out with source.exclude."
+    )

@@ -1,0 +1,186 @@
+"""An S3 prefix as a store. Endpoint and credentials come from boto3's standard chain."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
+
+import boto3
+from boto3.s3.transfer import TransferConfig
+from botocore import exceptions
+from botocore.config import Config
+
+from shardline.errors import AccessError, ShardlineError, TransientError
+from shardline.storage.base import Data, Entry, Store
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+PART_BYTES = 16 << 20
+_ATTEMPTS = 6
+_KEYS_PER_DELETE = 1000
+_ABSENT = {"NoSuchKey", "404"}
+# AWS answers 409 when another conditional write to the key is in flight.
+_OVERTAKEN = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
+_BROKEN_BODY = (exceptions.ResponseStreamingError, exceptions.IncompleteReadError, exceptions.ReadTimeoutError)
+_PASSING = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.CredentialRetrievalError, *_BROKEN_BODY)
+
+
+@cache
+def _client(process_id: int, settings: frozenset[tuple[str, str]]) -> "S3Client":
+    """One client a process, since a forked child must not share its parent's sockets."""
+    config = Config(
+        retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
+        connect_timeout=10,
+        max_pool_connections=32,
+        # Not every S3 server handles boto3's checksums, and each stored file has a hash of its own.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
+    return boto3.Session().client("s3", config=config)
+
+
+class S3Store(Store):
+    remote = True
+
+    def __init__(self, root: str) -> None:
+        self.root = root.rstrip("/")
+        self._bucket, _, path = self.root.removeprefix("s3://").partition("/")
+        self._prefix = f"{path}/" if path else ""
+        self._settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+
+    @property
+    def _s3(self) -> "S3Client":
+        with self._explained("reach", ""):
+            return _client(os.getpid(), self._settings)
+
+    def list(self, prefix: str = "") -> Iterator[Entry]:
+        pages = self._s3.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=self._prefix + prefix)
+        with self._explained("list", prefix):
+            for page in pages:
+                for item in page.get("Contents", []):
+                    if not item["Key"].endswith("/"):  # consoles make such keys to stand for folders
+                        yield Entry(item["Key"].removeprefix(self._prefix), item["Size"], item["ETag"].strip('"'))
+
+    @contextmanager
+    def open(self, entry: Entry) -> Iterator[BinaryIO]:
+        yield cast(BinaryIO, _RangeReader(self, entry))
+
+    def read_range(self, entry: Entry, start: int, stop: int) -> bytes:
+        with self._explained("read", entry.key):
+            try:
+                return self._get(entry.key, Range=f"bytes={start}-{stop - 1}", IfMatch=f'"{entry.pin}"')[0]
+            except exceptions.ClientError as error:
+                if _code(error) in {*_ABSENT, "PreconditionFailed", "InvalidRange"}:
+                    raise self.changed(entry.key) from error
+                raise
+
+    def read_tagged(self, key: str) -> tuple[bytes, str] | None:
+        with self._explained("read", key), _ignoring(_ABSENT):
+            return self._get(key)
+        return None
+
+    def _get(self, key: str, attempts: int = _ATTEMPTS, **conditions: Any) -> tuple[bytes, str]:
+        reply = self._s3.get_object(Bucket=self._bucket, Key=self._prefix + key, **conditions)
+        try:
+            return reply["Body"].read(), reply["ETag"]
+        except _BROKEN_BODY:  # boto3 retries requests, but not a body that breaks off
+            if attempts == 1:
+                raise
+            return self._get(key, attempts - 1, **conditions)
+
+    def exists(self, key: str) -> bool:
+        with self._explained("read", key), _ignoring(_ABSENT):
+            self._s3.head_object(Bucket=self._bucket, Key=self._prefix + key)
+            return True
+        return False
+
+    def write(self, key: str, data: Data, durable: bool = True) -> None:
+        config = TransferConfig(multipart_threshold=PART_BYTES, multipart_chunksize=PART_BYTES, max_concurrency=4)
+        with self._explained("write", key):
+            self._s3.upload_fileobj(io.BytesIO(data), self._bucket, self._prefix + key, Config=config)
+
+    def swap(self, key: str, data: bytes, tag: str | None) -> bool:
+        condition: dict[str, Any] = {"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag}
+        with self._explained("write", key), _ignoring(_OVERTAKEN):
+            self._s3.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data, **condition)
+            return True
+        return False
+
+    def delete(self, keys: Iterable[str]) -> None:
+        names = [self._prefix + key for key in keys]
+        for start in range(0, len(names), _KEYS_PER_DELETE):
+            batch: Any = [{"Key": name} for name in names[start : start + _KEYS_PER_DELETE]]
+            with self._explained("delete below", ""):
+                reply = self._s3.delete_objects(Bucket=self._bucket, Delete={"Objects": batch, "Quiet": True})
+            for failure in reply.get("Errors", []):
+                raise AccessError(f"Cannot delete s3://{self._bucket}/{failure['Key']}: {failure['Code']}.")
+
+    @contextmanager
+    def _explained(self, verb: str, key: str) -> Iterator[None]:
+        try:
+            yield
+        except (exceptions.BotoCoreError, exceptions.ClientError) as error:
+            raise _explain(f"Cannot {verb} {self.uri(key)}", error) from error
+
+
+class _RangeReader(io.RawIOBase):
+    """Each read is one request, tied to the listed ETag and retried by itself."""
+
+    def __init__(self, store: S3Store, entry: Entry) -> None:
+        self._store, self._entry, self._position = store, entry, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._entry.size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        start = self._position
+        stop = self._entry.size if size < 0 else min(start + size, self._entry.size)
+        if start >= stop:
+            return b""
+        self._position = stop
+        return self._store.read_range(self._entry, start, stop)
+
+    def readinto(self, target: Any) -> int:
+        data = self.read(len(target))
+        target[: len(data)] = data
+        return len(data)
+
+
+def _code(error: exceptions.ClientError) -> str:
+    return error.response.get("Error", {}).get("Code", "")
+
+
+@contextmanager
+def _ignoring(codes: set[str]) -> Iterator[None]:
+    try:
+        yield
+    except exceptions.ClientError as error:
+        if _code(error) not in codes:
+            raise
+
+
+def _explain(problem: str, error: Exception) -> ShardlineError:
+    if isinstance(error, _PASSING):
+        return TransientError(f"{problem}: {error}. Check the network and AWS_ENDPOINT_URL, then run again.")
+    if not isinstance(error, exceptions.ClientError):
+        return AccessError(
+            f"{problem}: {error}. Check the URI, and set the usual AWS variables, a profile or airflow.conn_id."
+        )
+    # Only the code is shown: some servers repeat the access key in their message.
+    code, status = _code(error), error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    if status >= 500 or status in (408, 429) or code in ("RequestTimeout", "ExpiredToken"):
+        return TransientError(f"{problem}: the server answered {code}. Run again.")
+    fix = (
+        "Create the bucket or correct the URI." if code == "NoSuchBucket" else "Check the credentials and their rights."
+    )
+    return AccessError(f"{problem}: the server answered {code}. {fix}")

@@ -1,0 +1,76 @@
+"""Remembers the ids of short words by their raw bytes. Most words of any text end here."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shardline.jit import Array, at, load8, put, shift_right, step
+from shardline.tokenization.kernels.layout import GOLDEN
+
+LONGEST_WORD = 23
+MOST_IDS = 9
+_SLOT_BITS = 17
+_COUNT = 6
+_MIX = 0x2545F4914F6CDD1D
+
+
+class WordCache(NamedTuple):
+    """Two views of one buffer. A slot is a 64-byte cache line: a 24-byte key, a count, then the ids."""
+
+    keys: Array
+    ids: Array
+
+
+def empty_cache() -> WordCache:
+    buffer = np.zeros((8 << _SLOT_BITS) + 8, np.int64)
+    keys = buffer[-buffer.ctypes.data % 64 // 8 :][: 8 << _SLOT_BITS]
+    return WordCache(keys, keys.view(np.int32))
+
+
+@step
+def _first_bytes(word: int, count: int) -> int:
+    half = min(max(count, 0), 8) << 2
+    return word & ~(-1 << half << half)
+
+
+@step
+def key_of(words: Array, start: int, length: int) -> tuple[int, int, int]:
+    return (
+        _first_bytes(load8(words, start), length),
+        _first_bytes(load8(words, start + 8), length - 8),
+        _first_bytes(load8(words, start + 16), length - 16) | min(length, LONGEST_WORD + 1) << 56,
+    )
+
+
+@step
+def slot_of(key: tuple[int, int, int]) -> int:
+    return shift_right((key[0] + (key[1] ^ key[2] * _MIX) * _MIX) * GOLDEN, 64 - _SLOT_BITS) << 3
+
+
+@step
+def holds(cache: WordCache, slot: int, key: tuple[int, int, int], length: int) -> bool:
+    differs = at(cache.keys, slot) ^ key[0] | at(cache.keys, slot + 1) ^ key[1] | at(cache.keys, slot + 2) ^ key[2]
+    return differs == 0 and length <= LONGEST_WORD
+
+
+@step
+def recall(cache: WordCache, slot: int, out: Array, size: int) -> int:
+    """Append a slot's ids to `out`, which must have room for MOST_IDS. Returns the new size."""
+    first = 2 * slot + _COUNT + 1
+    count = at(cache.ids, first - 1)
+    for offset in range(3):  # copying too many is cheaper than a branch that is hard to predict
+        put(out, size + offset, at(cache.ids, first + offset))
+    if count > 3:
+        for offset in range(3, MOST_IDS):
+            put(out, size + offset, at(cache.ids, first + offset))
+    return size + count
+
+
+@step
+def remember(cache: WordCache, slot: int, key: tuple[int, int, int], ids: Array, count: int) -> None:
+    put(cache.keys, slot, key[0])
+    put(cache.keys, slot + 1, key[1])
+    put(cache.keys, slot + 2, key[2])
+    put(cache.ids, 2 * slot + _COUNT, count)
+    for offset in range(count):
+        put(cache.ids, 2 * slot + _COUNT + 1 + offset, at(ids, offset))

@@ -1,0 +1,67 @@
+"""The `tokenizers` library, Arrow in and Arrow out. What it gives is right by definition."""
+
+from collections.abc import Sequence
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from tokenizers import Tokenizer
+
+from shardline.jit import Array
+
+_BYTES_AT_ONCE = 1 << 19  # an Encoding takes about a hundred bytes a token
+
+
+class Framing(NamedTuple):
+    """What is done around the tokenizer's model."""
+
+    texts: int = 1
+    """2 for a pair."""
+    max_length: int | None = None
+    add_special_tokens: bool = True
+    parse_special_tokens: bool = False
+    token_types: bool = False
+    truncation_side: str = "right"
+
+
+class Reference:
+    def __init__(self, definition: str, framing: Framing) -> None:
+        self.framing = framing
+        self.tokenizer = Tokenizer.from_str(definition)
+        self.tokenizer.encode_special_tokens = not framing.parse_special_tokens
+        self.tokenizer.no_padding()
+        self.tokenizer.no_truncation()
+        if framing.max_length:
+            self.tokenizer.enable_truncation(framing.max_length, direction=framing.truncation_side)
+
+    def encode(self, texts: pa.Table) -> pa.Table:
+        """`input_ids`, and `token_type_ids` if the framing asks, for a table of one or two text columns."""
+        return pa.concat_tables([self._encode_batch(batch) for batch in batches_of(texts, _BYTES_AT_ONCE)])
+
+    def _encode_batch(self, texts: pa.Table) -> pa.Table:
+        columns = [column.to_pylist() for column in texts.columns]
+        inputs = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+        encodings = self.tokenizer.encode_batch_fast(inputs, add_special_tokens=self.framing.add_special_tokens)
+        offsets = np.cumsum([0, *map(len, encodings)])
+        ids = np.fromiter(chain.from_iterable(each.ids for each in encodings), np.int32, offsets[-1])
+        types = chain.from_iterable(each.type_ids for each in encodings)
+        return rows_of(offsets, ids, np.fromiter(types, np.int8) if self.framing.token_types else None)
+
+
+def rows_of(offsets: Array, ids: Array, types: Array | None) -> pa.Table:
+    columns = {"input_ids": ids} if types is None else {"input_ids": ids, "token_type_ids": types}
+    bounds = pa.array(offsets, pa.int32())
+    return pa.table({name: pa.ListArray.from_arrays(bounds, values) for name, values in columns.items()})
+
+
+def row_bytes(texts: pa.Table) -> Array:
+    return np.add.reduce([pc.binary_length(column).to_numpy().astype(np.int64) for column in texts.columns])
+
+
+def batches_of(texts: pa.Table, size: int) -> Sequence[pa.Table]:
+    """Consecutive rows in batches of about `size` bytes. There is at least one batch."""
+    filled = np.cumsum(row_bytes(texts) + 16) // size  # even an empty row takes room
+    cuts = [0, *(np.flatnonzero(np.diff(filled)) + 1).tolist(), len(texts)]
+    return [texts.slice(start, stop - start) for start, stop in pairwise(cuts)]

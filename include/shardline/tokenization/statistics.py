@@ -1,0 +1,25 @@
+"""Counts over tokenized examples."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardline.catalog.manifest import TokenStats
+
+
+def token_stats(tables: Iterable[pa.Table], max_length: int, unknown_id: int | None) -> TokenStats:
+    lengths: Counter[int] = Counter()
+    unknown = 0
+    for chunk in (chunk for table in tables for chunk in table["input_ids"].chunks):
+        values, counts = np.unique(pc.list_value_length(chunk).to_numpy(), return_counts=True)
+        lengths.update(dict(zip(values.tolist(), counts.tolist(), strict=True)))
+        if unknown_id is not None:
+            unknown += int(np.count_nonzero(chunk.flatten().to_numpy() == unknown_id))
+    rounded: Counter[int] = Counter()
+    for length, count in sorted(lengths.items()):
+        rounded[length - length % 10 ** max(len(str(length)) - 2, 0)] += count
+    tokens = sum(length * count for length, count in lengths.items())
+    return TokenStats(lengths=rounded, tokens=tokens, unknown=unknown, truncated=lengths[max_length])

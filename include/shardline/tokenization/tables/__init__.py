@@ -1,0 +1,43 @@
+"""Builds a kernel's tables by asking the reference, and keeps them in the machine's cache."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tokenizers
+
+from shardline.jit import sources_hash
+from shardline.machine import cached_folder
+from shardline.tokenization.kernels.layout import Tables
+from shardline.tokenization.tables import wordpiece
+from shardline.tokenization.tables.common import NoKernel
+
+__all__ = ["NoKernel", "tables_for"]
+
+_BUILDERS: dict[str, Callable[[tokenizers.Tokenizer, dict[str, Any]], Tables]] = {"WordPiece": wordpiece.build}
+
+
+def tables_for(definition: str, parse_special_tokens: bool) -> Tables:
+    """The tables for a `tokenizer.json`. Raises NoKernel, saying why, if no kernel fits its structure."""
+
+    def fill(folder: Path) -> None:
+        tokenizer = tokenizers.Tokenizer.from_str(definition)
+        tokenizer.encode_special_tokens = not parse_special_tokens
+        structure = json.loads(tokenizer.to_str())
+        try:
+            if (model := structure["model"]["type"]) not in _BUILDERS:
+                raise NoKernel(f"its model is {model}")
+            for name, value in _BUILDERS[model](tokenizer, structure)._asdict().items():
+                np.save(folder / name, value)
+        except NoKernel as refusal:
+            (folder / "refusal").write_text(str(refusal))
+
+    inputs = f"{sources_hash(Path(__file__).parents[1])} {tokenizers.__version__} {parse_special_tokens} {definition}"
+    folder = cached_folder(f"tables/{hashlib.sha256(inputs.encode()).hexdigest()[:32]}", fill)
+    if (folder / "refusal").exists():
+        raise NoKernel((folder / "refusal").read_text())
+    values = [np.load(folder / f"{name}.npy") for name in Tables._fields]
+    return Tables(*(value if value.ndim else value.item() for value in values))
