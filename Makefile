@@ -14,7 +14,7 @@ AIRFLOW := AIRFLOW_HOME="$(CURDIR)/.airflow" \
 	HF_HUB_DISABLE_TELEMETRY=1 \
 	SHARDLINE_BIN="$(BIN)" PATH="$(CURDIR)/scripts/loopback:$$PATH" airflow
 
-.PHONY: demo airflow test lint
+.PHONY: demo airflow test integration lint
 
 demo: .venv/has-airflow  ## Run the example DAG on include/sample, with no servers
 	@$(AIRFLOW) db migrate >/dev/null
@@ -27,6 +27,9 @@ airflow: .venv/has-airflow  ## Serve Airflow's UI on 127.0.0.1
 
 test: .venv/has-everything
 	"$(BIN)/pytest" -n 2 --dist loadfile
+
+integration: .venv/has-everything  ## Needs the servers that scripts/install-services installs
+	"$(BIN)/pytest" tests/integration
 
 lint: .venv/has-everything
 	"$(BIN)/ruff" check .

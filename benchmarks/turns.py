@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -26,20 +27,25 @@ class Timing(NamedTuple):
     peak_bytes: int
 
 
+def resident_bytes(process_id: int) -> int:
+    with suppress(psutil.Error):
+        root = psutil.Process(process_id)
+        return sum(each.memory_info().rss for each in (root, *root.children(recursive=True)))
+    return 0
+
+
 def time_process(command: list[str]) -> Timing:
-    with tempfile.TemporaryFile("w+") as log:
+    with tempfile.TemporaryFile("w+") as log, ThreadPoolExecutor(1) as waiter:
         started, peak = time.perf_counter(), 0
         process = subprocess.Popen(command, stdout=log, stderr=log)
-        while process.poll() is None:
-            with suppress(psutil.Error, subprocess.TimeoutExpired):
-                root = psutil.Process(process.pid)
-                peak = max(peak, sum(each.memory_info().rss for each in (root, *root.children(recursive=True))))
-                process.wait(0.05)
-        seconds = time.perf_counter() - started
-        if process.returncode:
+        ended = waiter.submit(lambda: (process.wait(), time.perf_counter()))
+        while not wait([ended], 0.1).done:
+            peak = max(peak, resident_bytes(process.pid))
+        code, finished = ended.result()
+        if code:
             log.seek(0)
             sys.exit(f"{shlex.join(command)} failed:\n{log.read()[-2000:]}")
-    return Timing(seconds, peak)
+    return Timing(finished - started, peak)
 
 
 def main() -> None:
@@ -63,9 +69,8 @@ def main() -> None:
         median = statistics.median(seconds)
         first = first or median
         memory = max(run.peak_bytes for run in runs) / 1e9
-        print(
-            f"{name:14} {median:7.2f} s ({min(seconds):.2f} to {max(seconds):.2f}) {median / first:6.2f}x {memory:6.2f} GB"
-        )
+        spread = f"({min(seconds):.2f} to {max(seconds):.2f})"
+        print(f"{name:14} {median:7.2f} s {spread} {median / first:6.2f}x {memory:6.2f} GB")
 
 
 if __name__ == "__main__":

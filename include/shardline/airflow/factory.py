@@ -75,6 +75,12 @@ def _dag(dag_id: str, cron: str | None, overrides: dict[str, Any]) -> DAG:
     return DAG(**defaults | overrides)
 
 
+def _gpu_routing(spec: Spec) -> dict[str, Any]:
+    default = "gpu" if spec.tokenizer.device == "cuda" else None
+    routing = {"pool": spec.airflow.gpu_pool or default, "queue": spec.airflow.gpu_queue or default}
+    return {name: value for name, value in routing.items() if value}
+
+
 def _add_tasks(spec: Spec, path: Path, overrides: dict[str, Any]) -> None:
     settings = spec.airflow
     common: dict[str, Any] = {
@@ -85,10 +91,12 @@ def _add_tasks(spec: Spec, path: Path, overrides: dict[str, Any]) -> None:
     } | overrides
     stage = common | {"conn_id": settings.conn_id}
     plan = operators.PlanOperator(task_id="plan", spec_path=str(path.absolute()), dated=spec.source.dated, **stage)
-    later = stage | {"plan_task_id": plan.task_id}
+    later: dict[str, Any] = stage | {"plan_task_id": plan.task_id}
     clean = operators.CleanOperator.partial(task_id="clean", **later).expand(batch=plan.output)
     select = operators.SelectOperator(task_id="select", **later | _EVEN_AFTER_NO_WORK)
-    tokenize = operators.TokenizeOperator.partial(task_id="tokenize", **later).expand(batch=select.output)
+    tokenize = operators.TokenizeOperator.partial(task_id="tokenize", **later | _gpu_routing(spec)).expand(
+        batch=select.output
+    )
     check = operators.CheckOperator(task_id="check", **later | _EVEN_AFTER_NO_WORK)
     publish = operators.PublishOperator(task_id="publish", **later)
     announce = operators.AnnounceOperator(

@@ -8,6 +8,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from shardline.airflow.child import StageProcess
 from shardline.airflow.credentials import stage_environment
 from shardline.airflow.days import day_of_run
+from shardline.airflow.pools import require_pools
 
 
 class _StageOperator(BaseOperator):
@@ -39,6 +40,7 @@ class PlanOperator(_StageOperator):
         self.dated = dated
 
     def execute(self, context: Context) -> list[int]:
+        require_pools(context)
         day = day_of_run(context, self.dated)
         planned = self._run_stage(self.spec_path, day=day and day.isoformat())
         context["ti"].xcom_push("run", planned["run"])

@@ -92,6 +92,10 @@ class Output(Section):
 class Airflow(Section):
     conn_id: Name | None = None
     """An Airflow AWS connection for S3. By default boto3's standard chain."""
+    gpu_pool: Name | None = None
+    """The pool for tokenizing. By default `gpu` if the device is `cuda`, and otherwise Airflow's default."""
+    gpu_queue: Name | None = None
+    """The Celery queue for tokenizing, with the same default."""
     retries: NonNegativeInt = 3
     """Further tries of a task after a passing fault."""
     timeout_minutes: Annotated[float, Field(gt=0)] = 360

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from shardline.stages import keys
 from shardline.stages.descriptors import Job, Tokenized, Work
 from shardline.stages.run import Run, log
-from shardline.stages.workers import run_all
+from shardline.stages.workers import run_all, run_in_threads
 
 
 def tokenize(run: Run, work: Work, numbers: Sequence[int]) -> None:
@@ -36,10 +36,11 @@ def _tokenize_missing(run: Run, jobs: list[Job], trusted: bool) -> bool:
     from shardline.tokenization.encoder import KernelMismatch
 
     size = sum(job.unit.text_bytes for job in jobs)
-    worker = UnitTokenizer(run.plan, run.artifacts, trusted, size)
+    worker = UnitTokenizer(run.plan, run.artifacts, trusted, size, run.worker_count)
     with run.progress("tokenize", size) as advance:
         try:
-            for job, tokenized in run_all(worker, jobs, run.worker_count):
+            # The GPUs' queue lives in this process, so threads feed it.
+            for job, tokenized in (run_in_threads if worker.on_gpu else run_all)(worker, jobs, run.worker_count):
                 run.artifacts.adopt(job.key_for(trusted), tokenized)
                 advance(job.unit.text_bytes)
         except KernelMismatch:

@@ -1,7 +1,6 @@
 """What a worker of `tokenize` does with one unit."""
 
 from collections import Counter
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -18,37 +17,26 @@ from shardline.selection.splits import shuffled
 from shardline.spec.base import SPLITS, SplitName
 from shardline.stages.artifacts import Artifacts, CacheLost
 from shardline.stages.descriptors import Job, Plan, Tokenized
-from shardline.stages.run import log
-from shardline.tokenization.cpu import CpuDriver
-from shardline.tokenization.encoder import Encoder, template_of
+from shardline.tokenization.encoder import Encoder
+from shardline.tokenization.engines import choose_driver
 from shardline.tokenization.pinning import DEFINITION
 from shardline.tokenization.reference import Reference
 from shardline.tokenization.statistics import token_stats
-from shardline.tokenization.tables import NoKernel, tables_for
-
-KERNEL_WORTH_BYTES = 1 << 20
-"""Less text than this is done by the reference before a kernel could start."""
 
 
 class UnitTokenizer:
-    def __init__(self, plan: Plan, artifacts: Artifacts, kernels_trusted: bool, text_bytes: int) -> None:
+    def __init__(self, plan: Plan, artifacts: Artifacts, kernels_trusted: bool, text_bytes: int, cores: int) -> None:
         self._plan, self._artifacts, self._trusted = plan, artifacts, kernels_trusted
         self._kind = kind_of(plan.spec)
         definition = artifacts.store.read(f"{plan.tokenizer.folder}/{DEFINITION}")
         if definition is None:
             raise CacheLost(f"{artifacts.store.uri(plan.tokenizer.folder)} was deleted. Start a new build.")
         self._reference = Reference(definition.decode(), self._kind.framing(plan.tokenizer, plan.max_length))
-        self._tables = None
-        if kernels_trusted and text_bytes >= KERNEL_WORTH_BYTES:
-            try:
-                template_of(self._reference)
-                self._tables = tables_for(definition.decode(), self._reference.framing.parse_special_tokens)
-            except NoKernel as refusal:
-                log.info(f"tokenize: no kernel fits {plan.tokenizer.name} ({refusal}), so the reference is used")
-
-    @cached_property
-    def _driver(self) -> CpuDriver | None:
-        return CpuDriver(self._tables) if self._tables else None
+        self._driver = None
+        if kernels_trusted:
+            device = plan.spec.tokenizer.device
+            self._driver = choose_driver(definition.decode(), self._reference, device, text_bytes, cores)
+        self.on_gpu = self._driver is not None and self._driver.name == "cuda"
 
     def __call__(self, job: Job) -> Tokenized:
         encoder = Encoder(self._reference, self._driver)

@@ -7,7 +7,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
 
@@ -19,10 +19,10 @@ R = TypeVar("R")
 _work: Callable[[Any], Any]
 
 
-def run_all(work: Callable[[T], R], items: Sequence[T], workers: int, apart: bool = False) -> Iterator[tuple[T, R]]:
-    """Each item with its result, as they finish. One worker is this process itself, unless kept `apart`."""
+def run_all(work: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[tuple[T, R]]:
+    """Each item with its result, as they finish. One worker is this process itself."""
     workers = min(workers, len(items))
-    if workers <= 1 and not (apart and items):
+    if workers <= 1:
         yield from ((item, work(item)) for item in items)
         return
     # Forked workers start with the libraries and tables already in memory.
@@ -42,6 +42,11 @@ def run_all(work: Callable[[T], R], items: Sequence[T], workers: int, apart: boo
         for worker in set(multiprocessing.active_children()) - others:
             worker.kill()  # all that it has finished is stored
         pool.shutdown(cancel_futures=True)
+
+
+def run_in_threads(work: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[tuple[T, R]]:
+    with ThreadPoolExecutor(workers) as pool:
+        yield from zip(items, pool.map(work, items), strict=True)
 
 
 def _start(work: Callable[[Any], Any]) -> None:

@@ -13,6 +13,7 @@ from typing import BinaryIO
 from shardline.errors import AccessError, TransientError
 from shardline.storage.base import Data, Entry, Store
 
+_LOCK = ".lock"
 _PERMANENT = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP}
 
 
@@ -27,7 +28,7 @@ class LocalStore(Store):
         with self._explained("list", prefix):
             try:
                 with os.scandir(self.uri(folder)) as scan:
-                    children = [child for child in scan if child.name.startswith(start)]
+                    children = [child for child in scan if child.name.startswith(start) and child.name != _LOCK]
             except (FileNotFoundError, NotADirectoryError):
                 return
             for child in children:
@@ -94,7 +95,7 @@ class LocalStore(Store):
     def swap(self, key: str, data: bytes, tag: str | None) -> bool:
         with self._explained("write", key):
             os.makedirs(self.root, exist_ok=True)
-            with open(self.uri(".lock"), "a") as lock:
+            with open(self.uri(_LOCK), "a") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 found = self.read_tagged(key)
                 if (found and found[1]) != tag:

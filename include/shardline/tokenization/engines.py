@@ -1,0 +1,48 @@
+"""Chooses what tokenizes a build: the reference, a kernel on the CPU, or a kernel on the GPUs."""
+
+from importlib.util import find_spec
+from logging import getLogger
+
+from shardline.errors import SpecError
+from shardline.tokenization.cpu import CpuDriver
+from shardline.tokenization.encoder import Driver, template_of
+from shardline.tokenization.reference import Reference
+from shardline.tokenization.tables import NoKernel, tables_for
+
+KERNEL_WORTH_BYTES = 1 << 20
+"""The reference is done with less text than this before a kernel could start."""
+GPU_WORTH_BYTES_PER_CORE = 2 << 30
+"""What one core's kernel gets through while CUDA starts and compiles."""
+
+
+def choose_driver(definition: str, reference: Reference, device: str, text_bytes: int, cores: int) -> Driver | None:
+    """None stands for the reference."""
+    if device == "cuda" and not gpu_count():
+        raise SpecError(
+            "tokenizer.device is cuda, but no GPU can be used here. Install Shardline with its gpu extra on a machine "
+            "that has one, and check CUDA_VISIBLE_DEVICES; or set the device to auto."
+        )
+    if device != "cuda" and text_bytes < KERNEL_WORTH_BYTES:
+        return None
+    try:
+        template_of(reference)
+        tables = tables_for(definition, reference.framing.parse_special_tokens)
+    except NoKernel as refusal:
+        if device == "cuda":
+            raise SpecError(
+                f"tokenizer.device is cuda, but no kernel fits this tokenizer: {refusal}. Set the device to auto."
+            ) from refusal
+        getLogger("shardline").info(f"tokenize: by the reference, as no kernel fits this tokenizer: {refusal}")
+        return None
+    if device == "cuda" or (device == "auto" and text_bytes >= GPU_WORTH_BYTES_PER_CORE * cores and gpu_count()):
+        from shardline.tokenization.gpu import GpuDriver
+
+        return GpuDriver(tables)
+    return CpuDriver(tables)
+
+
+def gpu_count() -> int:
+    if find_spec("numba_cuda") is None:
+        return 0
+
+    return visible_gpus()

@@ -1,0 +1,87 @@
+"""A real Airflow, driven from outside through its command line and REST API."""
+
+import json
+import os
+import secrets
+import subprocess
+from urllib.parse import quote
+
+import httpx
+
+from tests.support.project import BIN, ROOT
+from tests.support.servers import free_port, running, wait_for
+
+PASSWORD = "test-password"
+
+
+class AirflowHome:
+    def __init__(self, folder, **settings):
+        self.folder = folder
+        self.specs = folder / "specs"
+        self.specs.mkdir(parents=True, exist_ok=True)
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        (folder / "passwords.json").write_text(json.dumps({"admin": PASSWORD}))
+        self.environment = os.environ | {
+            "AIRFLOW_HOME": str(folder),
+            "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "dags"),
+            "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+            "AIRFLOW__CORE__PARALLELISM": "4",
+            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(folder / "passwords.json"),
+            "AIRFLOW__API__HOST": "127.0.0.1",
+            "AIRFLOW__API__PORT": str(port),
+            "AIRFLOW__API__BASE_URL": self.url,
+            "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_hex(48),
+            "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "5",
+            "SHARDLINE_SPECS": str(self.specs),
+            "SHARDLINE_BIN": str(BIN),
+            "PATH": f"{ROOT / 'scripts/loopback'}{os.pathsep}{os.environ['PATH']}",
+            **settings,
+        }
+        self._token = None
+
+    def add(self, project, name):
+        """Give the project a DAG."""
+        (self.specs / f"{name}.yaml").write_text(project.set(name=name).spec_path().read_text())
+
+    def command(self, *arguments, program="airflow", **settings):
+        done = subprocess.run(
+            [BIN / program, *map(str, arguments)], env=self.environment | settings, capture_output=True, text=True
+        )
+        assert done.returncode == 0, (done.stdout + done.stderr)[-4000:]
+        return done.stdout
+
+    def start(self, *arguments, name=None, **settings):
+        log = self.folder / f"{name or arguments[0]}.log"
+        return running(["airflow", *arguments], log, env=self.environment | settings, cwd=self.folder)
+
+    def api(self, method, path, **body):
+        if self._token is None:
+            login = {"username": "admin", "password": PASSWORD}
+            self._token = httpx.post(f"{self.url}/auth/token", json=login, timeout=60).json()["access_token"]
+        headers = {"Authorization": f"Bearer {self._token}"}
+        reply = httpx.request(method, f"{self.url}/api/v2/{path}", json=body or None, headers=headers, timeout=60)
+        return reply.raise_for_status().json()
+
+    def unpause(self, dag):
+        wait_for(lambda: self.api("PATCH", f"dags/{dag}", is_paused=False), f"the DAG {dag}")
+
+    def trigger(self, dag, logical_date=None):
+        self.unpause(dag)
+        return self.api("POST", f"dags/{dag}/dagRuns", logical_date=logical_date)["dag_run_id"]
+
+    def finished_runs(self, dag, count=1, seconds=300):
+        def finished():
+            runs = self.api("GET", f"dags/{dag}/dagRuns?order_by=id")["dag_runs"]
+            return len(runs) >= count and all(run["state"] in ("success", "failed") for run in runs) and runs
+
+        return wait_for(finished, f"{count} finished runs of {dag}", seconds)
+
+    def tasks(self, dag, run_id):
+        return self.api("GET", f"dags/{dag}/dagRuns/{quote(run_id)}/taskInstances")["task_instances"]
+
+    def events(self, dag):
+        return self.api("GET", f"assets/events?source_dag_id={dag}&order_by=timestamp")["asset_events"]
+
+    def logs(self, dag, task="*"):
+        return "".join(path.read_text() for path in self.folder.glob(f"logs/dag_id={dag}/*/task_id={task}/**/*.log"))

@@ -1,0 +1,58 @@
+"""Texts that try a tokenizer, and the comparison with `AutoTokenizer`."""
+
+from functools import cache
+
+import pyarrow as pa
+from hypothesis import strategies as st
+
+from shardline.tokenization.cpu import CpuDriver
+from shardline.tokenization.encoder import Encoder
+from shardline.tokenization.reference import Framing, Reference
+from shardline.tokenization.tables import tables_for
+from tests.support.project import auto_tokenizer
+
+AWKWARD = [
+    *" \t\n\r\x00\x1f\x7f\x85\xa0\xad\u200b\u200d\u2028\u3000\ufeff\ufffd\ufe0f▁",
+    *"'’.,!#_-…≠½ªİıßẞſΣςǅﬁﷺÅé\u0301\u0327\u0334\u0345\u302e\U0001d165\u0600",
+    *"中文한국어\u1100\u1161\u11a8ｶﾞกิ่कि्यاَя🙂",
+    *["  ", "   ", " \n", "\r\n", "\n\n", "'s", "'T", "'ll", "'RE", "'ve", "0", "12", "2024", "٣", "##", "##ing"],
+    *["[SEP]", "[UNK]", "</s>", "<unk>", "<mask>", "<|endoftext|>", "<|im_start|>", "[unused1]", "|||IP_ADDRESS|||"],
+    *["the", " the", "Hello", "unaffable", "internationalization", "x" * 23, "y" * 24, "z" * 100, "z" * 101],
+]
+texts = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=4) | st.text("abcXYZ 19", max_size=12), max_size=25).map(
+    "".join
+)
+
+
+@cache
+def definition_of(name):
+    return auto_tokenizer(name).backend_tokenizer.to_str()
+
+
+@cache
+def driver_for(definition, parse_special_tokens=False, driver=CpuDriver):
+    return driver(tables_for(definition, parse_special_tokens))
+
+
+@cache
+def encoder_for(definition, framing=None, driver=CpuDriver):
+    framing = framing or Framing()
+    return Encoder(Reference(definition, framing), driver_for(definition, framing.parse_special_tokens, driver))
+
+
+def table_of(*columns):
+    return pa.table({str(number): pa.array(column, pa.large_string()) for number, column in enumerate(columns)})
+
+
+def assert_exact(encoder, *columns):
+    table = table_of(*columns)
+    got, expected = encoder.encode_unchecked(table), encoder.reference.encode(table)
+    if not got.equals(expected):
+        for *row, ours, theirs in zip(*columns, got.to_pylist(), expected.to_pylist(), strict=True):
+            assert ours == theirs, ascii(row)
+
+
+def every_code_point(pattern, step=1):
+    """Each character in a setting such as "a{}b". Unassigned planes are many alike, so a few stand for them."""
+    points = [*range(0xD800), *range(0xE000, 0x32400), *range(0xE0000, 0xE0200), *range(0x32400, 0x110000, 997)]
+    return [pattern.replace("{}", chr(point)) for point in points[::step]]
