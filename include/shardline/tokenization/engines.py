@@ -45,4 +45,6 @@ def gpu_count() -> int:
     if find_spec("numba_cuda") is None:
         return 0
 
+    from shardline.tokenization.gpu import visible_gpus
+
     return visible_gpus()

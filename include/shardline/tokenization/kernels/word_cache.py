@@ -30,7 +30,7 @@ def empty_cache() -> WordCache:
 @step
 def _first_bytes(word: int, count: int) -> int:
     half = min(max(count, 0), 8) << 2
-    return word & ~(-1 << half << half)
+    return word ^ word >> half >> half << half << half
 
 
 @step
