@@ -151,7 +151,7 @@ def scan_delimited(
         breaks = fault = 0
         if marks & QUOTED:
             breaks, earned = _survey_lines(text, position, end, width, dialect)
-            marks |= earned
+            marks |= 0 if marks & NEEDS_QUOTES else earned
         if broken or (state[AFTER_BROKEN_QUOTE] and marks & _CLOSES_UNOPENED):  # the tail of the broken record
             fault = c.BROKEN_QUOTE
         elif width != dialect.width and (marks & _SPILLS or not dialect.named <= width <= dialect.widest):

@@ -10,7 +10,7 @@ import numpy as np
 
 from shardline.formats import cells as c
 from shardline.formats import json_scan
-from shardline.formats.records import Column, Holds, Records, Request
+from shardline.formats.records import Column, Holds, Records
 from shardline.formats.text_stream import TextStream
 
 STARTS_LIKE_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]])')
@@ -46,7 +46,7 @@ def read_json(stream: TextStream) -> Iterator[Records]:
             yield c.collect(stream, records[:count], cells[:count], request.columns, -1, c.BACKSLASH)
     if position < stream.size or state[json_scan.IN_ARRAY]:
         raise request.damaged(f"the JSON breaks off or is not valid from line {stream.line}")
-    _require_columns(request, record_count, sound_count, example)
+    _require_columns(stream, record_count, sound_count, example)
 
 
 @lru_cache
@@ -54,11 +54,13 @@ def _wanted(columns: tuple[Column, ...]) -> json_scan.Wanted:
     return json_scan.wanted_fields([column.name for column in columns], [c.holds is Holds.ANYTHING for c in columns])
 
 
-def _require_columns(request: Request, record_count: int, sound_count: int, example: bytes) -> None:
+def _require_columns(stream: TextStream, record_count: int, sound_count: int, example: bytes) -> None:
     """A field that one record lacks makes a bad record. A field that every record lacks makes a wrong file."""
+    request = stream.request
     missing = [name for name in request.required if name not in request.found]
     if not sound_count and record_count > 1:
-        raise request.damaged(f"none of its {record_count:,} records is a JSON object")
+        start = stream.head.lstrip()[:40].decode(errors="ignore")
+        raise request.damaged(f"none of its {record_count:,} records is a JSON object, and it starts with {start!r}")
     if missing and sound_count and (sound_count > 1 or missing == request.required):
         raise request.lacks(missing, field_paths(json.loads(example, parse_int=str)))
 

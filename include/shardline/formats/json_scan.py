@@ -195,6 +195,14 @@ def _fault_in_cells(wanted: Wanted, cells: Array, row: int) -> int:
 
 
 @step
+def _ends_record(text: Array, position: int, line_stop: int) -> bool:
+    """Whether the line ends here, or goes on with another record as it does where files were joined."""
+    position = _skip_space(text, position, line_stop)
+    position = _skip_space(text, position + (position < line_stop and at(text, position) == COMMA), line_stop)
+    return position == line_stop or at(text, position) == OPEN_OBJECT
+
+
+@step
 def _next_sibling(text: Array, words: Array, start: int, stop: int, indent: int) -> int:
     """Where reading can go on after a broken record: the next line that opens one at no deeper indentation."""
     position = c.line_end(text, words, start, stop, True)
@@ -251,8 +259,7 @@ def scan_json(
             break
         end, fault = _read_record(text, words, position, line_stop, wanted, cells, row)
         if by_line:
-            after = line_stop if end == _BAD else _skip_space(text, end, line_stop)
-            if end == _BAD or (after < line_stop and (fault or at(text, after) not in (COMMA, OPEN_OBJECT))):
+            if end == _BAD or fault == c.MALFORMED or not _ends_record(text, end, line_stop):
                 end, fault = line_stop, fault or c.MALFORMED
         elif end == _BAD:
             end = _next_sibling(text, words, position, stop - (not final), state[INDENT])
