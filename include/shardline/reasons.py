@@ -15,15 +15,24 @@ class Reason(StrEnum):
     EMPTY_TEXT = "empty_text"
     MISSING_LABEL = "missing_label"
     UNKNOWN_LABEL = "unknown_label"
+    MISSING_GROUP = "missing_group"
+    BAD_DATE = "bad_date"
 
     REPEATED_HEADER = "repeated_header"
     BLANK_LINE = "blank_line"
     UNLABELLED = "unlabelled"
     TOO_SHORT = "too_short"
     TOO_LONG = "too_long"
+    NO_KEEP_MATCH = "keep_pattern"
+    DROP_MATCH = "drop_pattern"
+    LANGUAGE = "language"
+    FILTER_HOOK = "filter_hook"
     DUPLICATE = "duplicate"
     LABEL_CONFLICT = "label_conflict"
     LEAK = "leak"
+    NEAR_COPY = "near_copy"
+    NEAR_DUPLICATE = "near_duplicate"
+    CONTAMINATED = "contaminated"
 
 
 _ORDER = list(Reason)

@@ -59,11 +59,22 @@ class RowCounts(Frozen):
     set_aside: dict[str, int]
 
 
+class Resampling(Frozen):
+    seed: int
+    counts: list[int]
+    """The size of each class in the resampled train split."""
+    weights_without: list[float]
+    """The weights for train as it is stored."""
+
+
 class ClassWeights(Frozen):
     scheme: str
     labels: list[str]
     counts: dict[SplitName, list[int]]
     weights: list[float]
+    """For train as `load` gives it, and so after any resampling."""
+    pos_weight: list[float] | None = None
+    resampling: Resampling | None = None
 
 
 class TokenStats(Frozen):
@@ -105,10 +116,13 @@ class Manifest(Frozen):
     planned_at: datetime
     spec: dict[str, Any]
     """Not a Spec, so that a version still opens after the spec's keys change."""
+    split_settings: dict[str, Any]
     tokenizer: TokenizerFacts
     max_length: int
     columns: list[str]
     rows: RowCounts
+    rewritten: dict[str, int]
+    """Texts that each cleaning rule changed."""
     class_weights: ClassWeights | None
     engines: dict[str, int]
     """Texts tokenized by each engine."""

@@ -58,9 +58,17 @@ class Version:
         """Class names by id. Empty unless the task is classification."""
         return list(self.manifest.class_weights.labels) if self.manifest.class_weights else []
 
-    def class_weights(self) -> list[float]:
-        """Weights by class id, from the train split."""
-        return list(self.manifest.class_weights.weights) if self.manifest.class_weights else []
+    def class_weights(self, resample: bool = True) -> list[float]:
+        """Weights by class id, for the train split that `load` gives with the same `resample`."""
+        if (weights := self.manifest.class_weights) is None:
+            return []
+        return list(weights.resampling.weights_without if weights.resampling and not resample else weights.weights)
+
+    def pos_weight(self) -> list[float]:
+        """For multi-label data, the `pos_weight` of `torch.nn.BCEWithLogitsLoss`."""
+        if not (self.manifest.class_weights and self.manifest.class_weights.pos_weight):
+            raise DatasetError(f"Version {self.id} is not multi-label. Use class_weights().")
+        return list(self.manifest.class_weights.pos_weight)
 
     def files(self, split: str) -> list[str]:
         """The URIs of a split's shards."""

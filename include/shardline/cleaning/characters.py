@@ -11,7 +11,9 @@ from shardline.jit import Array, sources_hash
 from shardline.machine import cached_folder
 
 SPACE, MARK, LETTER, UNSPACED = range(4)
-"""Kinds of character. MARK is punctuation and symbols; UNSPACED is a letter of a script with no case."""
+"""Kinds of character. MARK is punctuation and symbols; UNSPACED is a letter of a script written without spaces."""
+
+_UNSPACED_SCRIPTS = {"CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "YI"}
 
 KIND_SHIFT = 21
 POINT_MASK = (1 << KIND_SHIFT) - 1
@@ -28,7 +30,7 @@ def _kind(character: str) -> int:
     category = unicodedata.category(character)
     if character.isspace():
         return SPACE
-    if category == "Lo":
+    if category == "Lo" and (unicodedata.name(character, "").partition(" ")[0] in _UNSPACED_SCRIPTS):
         return UNSPACED
     return LETTER if category[0] in "LMN" else MARK
 

@@ -99,8 +99,8 @@ def _hash_folded(text: Array, words: Array, offsets: Array, table: Folding, out:
 Buffers = tuple[Array, Array]
 
 
-def buffers_of(column: pa.ChunkedArray) -> Buffers:
-    return text_buffers(*column.fill_null("").chunks)
+def buffers_of(column: pa.Array | pa.ChunkedArray) -> Buffers:
+    return text_buffers(*pa.chunked_array(column.fill_null("")).chunks)
 
 
 def exact_hashes(columns: Sequence[Buffers]) -> Array:

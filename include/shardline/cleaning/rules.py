@@ -1,19 +1,137 @@
-"""The rules of the spec's `clean` section, each over a whole column."""
+"""Applies the spec's `clean` section to a batch."""
 
+import re
+import traceback
+import warnings
 from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
 
-from shardline.cleaning.sieve import Sieve
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardline.cleaning.hooks import load_hooks
+from shardline.cleaning.redaction import redact
+from shardline.cleaning.rewriting import rewrites_of
+from shardline.cleaning.sieve import LABEL, Sieve
+from shardline.errors import SpecError
 from shardline.reasons import Reason
-from shardline.spec.model import Clean
+from shardline.spec.cleaning import Clean
+
+_LANGUAGE_CONFIDENCE = 0.5
+_LANGUAGE_CHARS = 1000
 
 
-def clean_texts(sieve: Sieve, names: Sequence[str], settings: Clean) -> None:
-    """Clean the named columns, and set aside the rows where any of them is unfit."""
-    for name in names:
-        sieve.set_aside(sieve.frame[name].isna(), Reason.MISSING_TEXT)
-        sieve.frame[name] = texts = sieve.frame[name].str.strip()
-        sieve.set_aside(texts == "", Reason.EMPTY_TEXT)
-        if settings.min_chars > 1 or settings.max_chars:
-            lengths = texts.str.len()
-            sieve.set_aside(lengths < settings.min_chars, Reason.TOO_SHORT)
-            sieve.set_aside(lengths > (settings.max_chars or float("inf")), Reason.TOO_LONG)
+class Rules:
+    def __init__(self, settings: Clean) -> None:
+        self._settings = settings
+        self._hooks = load_hooks(settings.hooks)
+        self._rewrites = rewrites_of(settings)
+        self.changes_text = bool(self._rewrites or settings.redact or settings.hooks.map)
+        if settings.languages and (unknown := set(settings.languages) - set(_identifier().nb_classes)):
+            raise SpecError(f"clean.languages: {min(unknown)!r} is not a code that py3langid knows, such as en or zh.")
+
+    def rewrite(self, sieve: Sieve, names: Sequence[str]) -> None:
+        """Run the map hooks, rewrite and trim the named columns, and redact all of them."""
+        for hook in self._settings.hooks.map:
+            self._map(sieve, hook)
+        for name in names:
+            for rule, rewrite in self._rewrites.items():
+                sieve.rewrite(name, rule, rewrite)
+            sieve.frame[name] = sieve.frame[name].str.strip()
+        for name in sieve.frame.columns if self._settings.redact else ():
+            sieve.rewrite(name, "redact", partial(redact, kinds=self._settings.redact))
+
+    def judge(self, sieve: Sieve, names: Sequence[str]) -> None:
+        """Set aside the rows where any named column is out of bounds, or all together are unwanted."""
+        settings = self._settings
+        columns = [sieve.frame[name] for name in names]
+        for texts in columns:
+            sieve.set_aside(texts.isna(), Reason.MISSING_TEXT)
+            sieve.set_aside(texts == "", Reason.EMPTY_TEXT)
+            if settings.min_chars > 1 or settings.max_chars:
+                _bound(sieve, texts.str.len(), settings.min_chars, settings.max_chars)
+            if settings.min_words or settings.max_words:
+                words = pc.list_value_length(pc.utf8_split_whitespace(pa.array(texts))).fill_null(0)
+                _bound(sieve, words.to_numpy(), settings.min_words, settings.max_words)
+        if settings.keep_pattern:
+            sieve.set_aside(~_any_match(columns, settings.keep_pattern), Reason.NO_KEEP_MATCH)
+        if settings.drop_pattern:
+            sieve.set_aside(_any_match(columns, settings.drop_pattern), Reason.DROP_MATCH)
+        if settings.languages:
+            rows = np.flatnonzero(standing := sieve.standing)
+            starts = zip(*(texts.iloc[rows].str[:_LANGUAGE_CHARS] for texts in columns), strict=True)
+            standing[rows] = [_is_foreign(" ".join(parts), settings.languages) for parts in starts]
+            sieve.set_aside(standing, Reason.LANGUAGE)
+
+    def filter(self, sieve: Sieve) -> None:
+        for hook in self._settings.hooks.filter:
+            if not (standing := sieve.standing).any():
+                return
+            rows = sieve.frame[standing].drop(columns=LABEL, errors="ignore")
+            keep = self._call(hook, rows)
+            if isinstance(keep, pd.Series) and keep.index.sort_values().equals(rows.index):
+                keep = keep.sort_index()
+            if np.shape(keep) != (len(rows),) or np.asarray(keep).dtype != bool:
+                raise SpecError(f"clean.hooks: {hook} must return one boolean for each row, with none missing.")
+            standing[standing] = ~np.asarray(keep)
+            sieve.set_aside(standing, Reason.FILTER_HOOK)
+
+    def _map(self, sieve: Sieve, hook: str) -> None:
+        if not (standing := sieve.standing).any():
+            return
+        before = sieve.frame[standing]
+        after = self._call(hook, before.copy())
+        same_rows = isinstance(after, pd.DataFrame) and after.index.sort_values().equals(before.index)
+        if not same_rows or set(before.columns) - set(after.columns):
+            raise SpecError(
+                f"clean.hooks: {hook} must return a DataFrame with the index and columns that it was given. "
+                "To drop rows, use a filter hook."
+            )
+        after = after[before.columns].sort_index().astype("str")
+        sieve.rewritten[hook] += int((after.fillna("") != before.fillna("")).any(axis="columns").sum())
+        sieve.frame = pd.concat([after, sieve.frame[~standing]]).sort_index()
+
+    def _call(self, hook: str, rows: pd.DataFrame) -> Any:
+        try:
+            return self._hooks[hook](rows)
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[:2][-1]
+            raise SpecError(
+                f"clean.hooks: {hook} failed at {place.filename}, line {place.lineno}: {type(error).__name__}: {error}"
+            ) from None
+
+
+def _bound(sieve: Sieve, sizes: Any, least: int | None, most: int | None) -> None:
+    sieve.set_aside(sizes < (least or 0), Reason.TOO_SHORT)
+    sieve.set_aside(sizes > (most or np.inf), Reason.TOO_LONG)
+
+
+def _any_match(columns: Sequence["pd.Series[str]"], pattern: str) -> Any:
+    """As Python's `re` would find. Arrow's engine is faster, but its classes know only ASCII and its syntax less."""
+    found = np.zeros(len(columns[0]), bool)
+    with warnings.catch_warnings(action="ignore"):  # of syntax that a later Python may read differently
+        search = re.compile(pattern).search
+    for texts in (pa.array(column.fillna("")) for column in columns):
+        try:
+            matches = pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False).copy()
+            doubtful = ~np.asarray(pc.string_is_ascii(texts)) & bool(re.search(r"\\[wbds]", pattern, re.IGNORECASE))
+        except pa.ArrowInvalid:
+            matches, doubtful = np.zeros(len(texts), bool), np.ones(len(texts), bool)
+        matches[doubtful] = [search(text) is not None for text in texts.filter(doubtful).to_pylist()]
+        found |= matches
+    return found
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+def _is_foreign(text: str, languages: Sequence[str]) -> bool:
+    language, confidence = _identifier().classify(text)
+    return language not in languages and confidence >= _LANGUAGE_CONFIDENCE

@@ -1,10 +1,13 @@
 """A batch of rows on its way through the cleaning rules."""
 
+from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shardline.reasons import Reason
 
@@ -21,6 +24,8 @@ class Sieve:
     def __init__(self, records: pa.Table) -> None:
         self.records = records
         self.frame: pd.DataFrame = records.drop_columns([FILE, LINE]).to_pandas(use_threads=False)
+        self.rewritten: Counter[str] = Counter()
+        """Texts that each rule changed."""
         self._reasons = np.full(len(records), _KEPT, np.int8)
 
     @property
@@ -31,11 +36,21 @@ class Sieve:
         """Mark rows by a boolean mask. A row keeps the first reason that it is given."""
         self._reasons[np.asarray(rows, bool) & self.standing] = REASONS.index(reason)
 
-    def kept(self) -> pa.Table:
-        columns = {name: pa.array(column) for name, column in self.frame.items()}
-        return pa.table(columns | {FILE: self.records[FILE], LINE: self.records[LINE]}).filter(self.standing)
+    def rewrite(self, name: str, rule: str, change: Callable[[pa.Array], pa.Array]) -> None:
+        before = pa.chunked_array(pa.array(self.frame[name])).combine_chunks()
+        if (after := change(before)) is not before:
+            self.frame[name] = pd.array(after, dtype="str")
+            self.rewritten[rule] += pc.not_equal(before, after).true_count
 
-    def rejected(self) -> tuple[pa.Table, pa.Array]:
-        """The marked rows as they were read, and their reasons."""
+    def kept(self) -> pa.Table:
+        return self._cleaned().filter(self.standing)
+
+    def rejected(self, as_read: bool) -> tuple[pa.Table, pa.Array]:
+        """The marked rows, as they were read or as the rules left them, and their reasons."""
         rows = ~self.standing
-        return self.records.filter(rows), pa.array(REASONS, pa.string()).take(self._reasons[rows])
+        reasons = pa.array(REASONS, pa.string()).take(self._reasons[rows])
+        return (self.records if as_read else self._cleaned()).filter(rows), reasons
+
+    def _cleaned(self) -> pa.Table:
+        columns = {name: pa.array(column) for name, column in self.frame.items()}
+        return pa.table(columns | {FILE: self.records[FILE], LINE: self.records[LINE]})

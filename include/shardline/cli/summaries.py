@@ -15,6 +15,8 @@ _CLASSES_SHOWN = 20
 def say_contents(version: "Summary | Manifest") -> None:
     rows = version.rows
     say(f"Tokenized by: {', '.join(f'{engine} {count:,}' for engine, count in version.engines.items())}")
+    if version.rewritten:
+        say(f"Texts rewritten: {', '.join(f'{rule} {count:,}' for rule, count in version.rewritten.items())}")
     say()
     say_table(
         [
@@ -26,9 +28,16 @@ def say_contents(version: "Summary | Manifest") -> None:
     )
     if weights := version.class_weights:
         say()
-        classes = zip(weights.labels, *(weights.counts[split] for split in SPLITS), weights.weights, strict=True)
+        classes = zip(
+            weights.labels,
+            *(weights.counts[split] for split in SPLITS),
+            weights.pos_weight or weights.weights,
+            strict=True,
+        )
         numbered = [(number, *row) for number, row in enumerate(classes)]
-        say_table([("id", "label", *SPLITS, "weight"), *numbered[:_CLASSES_SHOWN]])
+        say_table(
+            [("id", "label", *SPLITS, "pos_weight" if weights.pos_weight else "weight"), *numbered[:_CLASSES_SHOWN]]
+        )
         if len(numbered) > _CLASSES_SHOWN:
             say(f"  and {len(numbered) - _CLASSES_SHOWN:,} more, in class_weights.json")
     if version.notices:

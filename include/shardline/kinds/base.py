@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from shardline.catalog.manifest import TokenizerFacts
+from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import Sieve
 from shardline.formats import Column, Holds
 from shardline.spec import Spec
@@ -40,13 +41,18 @@ class Kind(ABC):
     def columns(self) -> list[Column]:
         """Every source column that the spec names, once."""
         kept = [Column(name, Holds.ANYTHING, required=False) for name in self.spec.output.keep]
+        placing = [Column(name, Holds.KEY) for name in (self.spec.split.group_by, self.spec.split.date_column) if name]
         columns: dict[str, Column] = {}
-        for column in (*self.task_columns, *kept):
+        for column in (*self.task_columns, *placing, *kept):
             columns.setdefault(column.name, column)
         return list(columns.values())
 
     @abstractmethod
-    def clean(self, sieve: Sieve) -> None: ...
+    def parse(self, sieve: Sieve) -> None:
+        """Set aside the records that lack a text, and fill in the `prompt` columns. No rule has run yet."""
+
+    @abstractmethod
+    def clean(self, sieve: Sieve, rules: Rules) -> None: ...
 
     @abstractmethod
     def framing(self, tokenizer: TokenizerFacts, max_length: int) -> Framing: ...

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 
 from shardline.catalog.manifest import TokenizerFacts
-from shardline.cleaning.rules import clean_texts
+from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import LABEL, Sieve
 from shardline.formats import Column, Holds
 from shardline.formats.cells import plain_number
@@ -30,8 +30,12 @@ class ClassificationKind(Kind):
         self._new_names = list(task.rename.values())
         self._unlabelled = LabelNames(task.unlabelled)
 
-    def clean(self, sieve: Sieve) -> None:
-        clean_texts(sieve, self._task.text, self.spec.clean)
+    def parse(self, sieve: Sieve) -> None:
+        sieve.set_aside(sieve.frame[self._task.text].isna().any(axis="columns"), Reason.MISSING_TEXT)
+
+    def clean(self, sieve: Sieve, rules: Rules) -> None:
+        rules.rewrite(sieve, self._task.text)
+        rules.judge(sieve, self._task.text)
         codes, cells = pd.factorize(sieve.frame[self._task.label])
         # A missing cell has the code -1, and so takes the last of these.
         outcomes = [*map(self._read_cell, cells.tolist()), Reason.MISSING_LABEL]

@@ -1,55 +1,69 @@
 """From every row's fingerprints to its fate."""
 
-from collections.abc import Sequence
 from datetime import date
-from itertools import accumulate, pairwise
 
 import numpy as np
-import pyarrow as pa
 
 from shardline.jit import Array
+from shardline.selection.fates import CONTAMINATED, TEST, TRAIN
 from shardline.selection.labels import Classes, join_labels, split_labels
-from shardline.selection.repeats import set_aside_repeats
-from shardline.selection.splits import hashed_splits
+from shardline.selection.near_copies import Search, set_aside_near_copies
+from shardline.selection.repeats import set_aside_leaks, set_aside_repeats
+from shardline.selection.rows import Rows
+from shardline.selection.splits import hashed_splits, stratified_splits
 from shardline.spec import Spec
-from shardline.spec.base import SplitName
+from shardline.spec.base import SPLITS
 
-DEFAULT_RATIOS: dict[SplitName, float] = {"train": 0.8, "validation": 0.1, "test": 0.1}
-
-
-class Rows:
-    """The fingerprints of all units in flat arrays, earliest row first."""
-
-    def __init__(self, sizes: Sequence[int], days: Sequence[date | None], given: Sequence[SplitName | None]) -> None:
-        self.spans = [slice(*bounds) for bounds in pairwise(accumulate(sizes, initial=0))]
-        self.days, self.given = days, given
-        self.columns: dict[str, Array] = {}
-        self.labels = np.zeros(sum(sizes), np.int32)
-        self.label_cells: dict[str, int] = {}
-        """What each code in `labels` stands for."""
-
-    def fill(self, unit: int, fingerprints: pa.Table) -> None:
-        span = self.spans[unit]
-        for name in fingerprints.column_names if len(fingerprints) else ():
-            column = fingerprints[name].combine_chunks()
-            if name == "label":
-                codes = [self.label_cells.setdefault(c, len(self.label_cells)) for c in column.dictionary.to_pylist()]
-                self.labels[span] = np.array(codes, np.int32)[column.indices]
-                continue
-            width = (column.type.list_size,) if pa.types.is_fixed_size_list(column.type) else ()
-            values = (column.flatten() if width else column).to_numpy(zero_copy_only=False)
-            if name not in self.columns:
-                self.columns[name] = np.empty((len(self.labels), *width), values.dtype)
-            self.columns[name][span] = values.reshape(-1, *width)
+_EPOCH = date(1970, 1, 1)
 
 
-def decide(rows: Rows, spec: Spec) -> Array:
-    fates = hashed_splits(rows.columns["folded"], spec.split.ratios or DEFAULT_RATIOS, spec.split.seed)
+def decide(rows: Rows, spec: Spec, cores: int = 1) -> Array:
+    """Uses up `rows.columns`, to free each as soon as it can."""
+    keys = rows.columns.get("group", rows.columns["folded"])
+    fates, classes = _splits(rows, spec, keys), _classes(rows, spec)
+    free = slice(rows.given_evaluation, None)
+    low, high = rows.columns.pop("low"), rows.columns.pop("high")
     if spec.clean.dedupe != "none":
-        set_aside_repeats(
-            fates, rows.columns["low"], rows.columns["high"], _classes(rows, spec), spec.clean.on_conflict
-        )
+        set_aside_repeats(fates[free], low[free], high[free], classes[free], spec.clean.on_conflict)
+    del low, high
+
+    while True:
+        before = np.count_nonzero(fates <= TEST)
+        if spec.split.stratify:
+            standing = rows.given_evaluation + np.flatnonzero(fates[free] <= TEST)
+            fates[standing] = stratified_splits(keys[standing], classes[standing], spec.ratios, spec.split.seed)
+        _keep_splits_apart(rows, spec, fates, classes, cores)
+        # Setting rows aside upsets exact shares. Mending those moves a few rows, which must be checked again.
+        if not spec.split.stratify or np.count_nonzero(fates <= TEST) == before:
+            return fates
+
+
+def _splits(rows: Rows, spec: Spec, keys: Array) -> Array:
+    fates = np.empty(len(keys), np.uint8)
+    for unit, span in zip(rows.units, rows.spans, strict=True):
+        fates[span] = hashed_splits(keys[span], spec.ratios, spec.split.seed)
+        for number, split in enumerate(SPLITS[1:], 1):
+            if unit.given_split == split:
+                fates[span] = number
+            elif split != "train" and (first := spec.split.from_date.get(split)):
+                days = rows.columns["day"][span] if spec.split.date_column else ((unit.day or _EPOCH) - _EPOCH).days
+                fates[span] = np.where(days >= (first - _EPOCH).days, number, fates[span])
     return fates
+
+
+def _keep_splits_apart(rows: Rows, spec: Spec, fates: Array, classes: Array, cores: int) -> None:
+    columns, split = rows.columns, spec.split
+    if "contaminated" in columns:
+        fates[columns["contaminated"] & (fates == TRAIN)] = CONTAMINATED
+    placed_by_hash = not (spec.source.splits or split.from_date or split.stratify)
+    if split.group_by and not placed_by_hash:
+        set_aside_leaks(fates, columns["group"])
+    if "group" in columns or not placed_by_hash:
+        set_aside_leaks(fates, columns["folded"])
+    if spec.finds_near_copies:
+        signatures, across, within = columns["signature"], split.near_copies == "set_aside", spec.clean.dedupe == "near"
+        search = Search(signatures, signatures.view(np.int64), fates, classes, across, within)
+        set_aside_near_copies(search, rows.given_evaluation, cores)
 
 
 def _classes(rows: Rows, spec: Spec) -> Array:

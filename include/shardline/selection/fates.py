@@ -4,5 +4,13 @@ from shardline.reasons import Reason
 from shardline.spec.base import SPLITS
 
 TRAIN, VALIDATION, TEST = range(3)
-DUPLICATE, LABEL_CONFLICT, LEAK = range(3, 6)
-NAMES: list[str] = [*SPLITS, Reason.DUPLICATE, Reason.LABEL_CONFLICT, Reason.LEAK]
+DUPLICATE, LABEL_CONFLICT, LEAK, NEAR_COPY, NEAR_DUPLICATE, CONTAMINATED = range(3, 9)
+NAMES: list[str] = [
+    *SPLITS,
+    Reason.DUPLICATE,
+    Reason.LABEL_CONFLICT,
+    Reason.LEAK,
+    Reason.NEAR_COPY,
+    Reason.NEAR_DUPLICATE,
+    Reason.CONTAMINATED,
+]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shardline.jit import Array
-from shardline.selection.fates import DUPLICATE, LABEL_CONFLICT
+from shardline.selection.fates import DUPLICATE, LABEL_CONFLICT, LEAK, TEST
 
 
 def equal_runs(*keys: Array) -> tuple[Array, Array]:
@@ -43,3 +43,13 @@ def set_aside_repeats(fates: Array, low: Array, high: Array, labels: Array, on_c
     fates[rows[kept]] = standing
     if on_conflict == "drop":
         fates[rows[np.repeat(np.logical_or.reduceat(differs, starts), sizes)]] = LABEL_CONFLICT
+
+
+def set_aside_leaks(fates: Array, keys: Array) -> None:
+    """Of the rows that share a key, keep those in the split of the earliest."""
+    rows, starts = equal_runs(keys)
+    runs = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(rows)))
+    standing = fates[rows] <= TEST
+    rows, runs = rows[standing], runs[standing]
+    earliest = rows[np.searchsorted(runs, runs)]
+    fates[rows[fates[rows] != fates[earliest]]] = LEAK

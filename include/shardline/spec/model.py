@@ -1,6 +1,5 @@
 """The whole spec."""
 
-import math
 import os
 from typing import Annotated, Literal, Self
 
@@ -14,39 +13,13 @@ from pydantic import (
     model_validator,
 )
 
-from shardline.spec.base import Location, Name, OneOrMore, Section, Share, SplitName, from_spec_folder
-from shardline.spec.source import Source
+from shardline.spec.base import SPLITS, Location, Name, OneOrMore, Section, Share, SplitName, from_spec_folder
+from shardline.spec.cleaning import Clean
+from shardline.spec.source import DATE_MARK, Source
+from shardline.spec.splitting import Balance, Split
 from shardline.spec.tasks import Task
 
 SHARD_COLUMNS = ("input_ids", "attention_mask", "token_type_ids", "labels", "seq_lengths")
-
-
-class Clean(Section):
-    min_chars: PositiveInt = 1
-    """Shorter texts are set aside."""
-    max_chars: PositiveInt | None = None
-    """Longer texts are set aside."""
-    dedupe: Literal["exact", "none"] = "exact"
-    """Which repeats to set aside."""
-    on_conflict: Literal["last", "first", "drop"] = "last"
-    """Which label stands when repeats of one text disagree."""
-
-
-class Split(Section):
-    ratios: dict[SplitName, Share] | None = None
-    """Shares that add up to 1. By default 0.8, 0.1 and 0.1."""
-    seed: NonNegativeInt = 42
-    """Decides each row's split, and the order of rows in a shard."""
-    near_copies: Literal["set_aside", "keep"] = "set_aside"
-    """What happens to a near copy of an earlier row of another split."""
-
-    @model_validator(mode="after")
-    def _whole(self) -> Self:
-        if self.ratios is not None and not math.isclose(total := sum(self.ratios.values()), 1):
-            raise ValueError(f"ratios add up to {total:g}; they must add up to 1")
-        if self.ratios is not None and not self.ratios.get("train"):
-            raise ValueError("ratios must give train a share")
-        return self
 
 
 def _folder_or_hub_name(name: str, info: ValidationInfo) -> str:
@@ -115,7 +88,41 @@ class Spec(Section):
     task: Task
     clean: Clean = Field(default_factory=Clean)
     split: Split = Field(default_factory=Split)
+    balance: Balance = Field(default_factory=Balance)
     tokenizer: Tokenizer
     gates: Gates = Field(default_factory=Gates)
     output: Output
     airflow: Airflow = Field(default_factory=Airflow)
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        split, single_label = self.split, self.task.kind == "classification" and not self.task.multi_label
+        if split.stratify and self.source.dated:
+            raise ValueError(
+                "split.stratify cannot go with {date}: exact shares depend on every row, so each new day would move "
+                "old rows between splits. Without it, shares are right on average and no row ever moves"
+            )
+        if not single_label and (split.stratify or self.balance.resample != "none"):
+            raise ValueError("split.stratify and balance.resample need exactly one label a row")
+        if split.from_date and self.source.splits:
+            raise ValueError("split.from_date cannot go with source.splits")
+        if split.from_date and not split.date_column and not all(DATE_MARK in uri for uri, _ in self.source.places):
+            raise ValueError("split.from_date needs split.date_column, or {date} in every source URI")
+        if twice := [name for name in self._held_out if self.ratios[name]]:
+            raise ValueError(f"{twice[0]} is given already; split.ratios may only divide train among the others")
+        return self
+
+    @property
+    def _held_out(self) -> list[SplitName]:
+        return [name for name in SPLITS[1:] if name in (self.source.splits or self.split.from_date)]
+
+    @property
+    def ratios(self) -> dict[SplitName, float]:
+        """How the rows that are not held out by file or date are divided."""
+        usual = (1.0, 0.0, 0.0) if self.source.splits or self.split.from_date else (0.8, 0.1, 0.1)
+        given = self.split.ratios or dict(zip(SPLITS, usual, strict=True))
+        return {name: given.get(name, 0.0) for name in SPLITS}
+
+    @property
+    def finds_near_copies(self) -> bool:
+        return self.split.near_copies == "set_aside" or self.clean.dedupe == "near"

@@ -32,5 +32,9 @@ class Classification(Section):
             raise ValueError("text and label must name different columns")
         return self
 
+    @property
+    def prompt_columns(self) -> list[str]:
+        return self.text
+
 
 Task = Classification

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from shardline.catalog.manifest import ClassWeights, Manifest, RowCounts, SourceFile, UnitRecord
 from shardline.frozen import key_of
-from shardline.selection.weights import balanced_weights
+from shardline.selection.weights import weigh_classes
 from shardline.spec.base import SPLITS
 from shardline.stages import keys
 from shardline.stages.descriptors import Choice, Job, Selected, Tokenized, Work
@@ -39,6 +39,7 @@ def check(run: Run, work: Work) -> Manifest:
         data_date=plan.data_date,
         planned_at=plan.planned_at,
         spec=run.spec.model_dump(mode="json"),
+        split_settings=work.split_settings,
         tokenizer=plan.tokenizer,
         max_length=plan.max_length,
         columns=next(done.columns for done in tokenized if done.shards),
@@ -47,6 +48,7 @@ def check(run: Run, work: Work) -> Manifest:
             kept=sum(unit.rows.kept for unit in units),
             set_aside=_total(unit.rows.set_aside for unit in units),
         ),
+        rewritten=_total(unit.rewritten for unit, _ in run.units),
         class_weights=weights,
         engines=_total(done.engines for done in tokenized),
         gates=work.gates,
@@ -90,7 +92,8 @@ def _class_weights(run: Run, work: Work, choices: list[Choice]) -> ClassWeights 
         for split, spellings in choice.labels.items():
             for spelling, count in spellings.items():
                 counts[split][job.label_ids[spelling]] += count
-    return ClassWeights(scheme="balanced", labels=work.labels, counts=counts, weights=balanced_weights(counts["train"]))
+    rows = sum(choice.kept["train"] for choice in choices) if run.spec.task.multi_label else None
+    return weigh_classes(work.labels, counts, run.spec.balance, run.spec.split.seed, rows)
 
 
 def _notices(weights: ClassWeights | None, kernels_trusted: bool) -> list[str]:

@@ -14,9 +14,10 @@ def clean(run: Run, numbers: Sequence[int]) -> None:
     bundles = [bundle for bundle, cleaned in zip(bundles, done, strict=True) if not cleaned]
     if not bundles:
         return
-    from shardline.stages.clean_bundle import clean_bundle
+    from shardline.stages.clean_bundle import clean_bundle, cleaner_for
 
+    work = partial(clean_bundle, cleaner_for(run.plan), run.artifacts)
     with run.progress("clean", sum(bundle.size for bundle in bundles)) as advance:
-        for bundle, cleaned in run_all(partial(clean_bundle, run.spec, run.artifacts), bundles, run.worker_count):
+        for bundle, cleaned in run_all(work, bundles, run.worker_count):
             run.artifacts.adopt(bundle.key, cleaned)
             advance(bundle.size)

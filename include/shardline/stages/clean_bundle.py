@@ -1,58 +1,69 @@
 """What a worker of `clean` does with one bundle."""
 
+from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.catalog.manifest import RowCounts
 from shardline.catalog.tables import encode_arrow, publish_table, sorted_rejects
-from shardline.cleaning.fingerprints import fingerprints_of
-from shardline.cleaning.rejects import count_reasons, rejects_of_records, rejects_of_rows
-from shardline.cleaning.sieve import LABEL, Sieve
-from shardline.kinds import Kind, kind_of
+from shardline.cleaning.cleaner import CleanBatch, Cleaner
+from shardline.cleaning.contamination import EvaluationNgrams
+from shardline.cleaning.hashing import Buffers, buffers_of
+from shardline.cleaning.hooks import hook_sources
+from shardline.cleaning.redaction import redact_text
+from shardline.cleaning.rejects import count_reasons
+from shardline.errors import InputError, SpecError
+from shardline.formats import Column
+from shardline.kinds import Kind
 from shardline.reasons import FAULTS
-from shardline.spec import Spec
+from shardline.spec.source import Layout
 from shardline.stages import grouping
 from shardline.stages.artifacts import Artifacts
-from shardline.stages.descriptors import Bundle, Cleaned, Unit
+from shardline.stages.descriptors import Bundle, Cleaned, Plan, Unit
 from shardline.stages.reading import Batch, Reading
 
 _FAULTS_SHOWN = 3
 
 
-class CleanBatch(NamedTuple):
-    rows: pa.Table
-    fingerprints: pa.Table
-    rejects: pa.Table
-    read: int
+def cleaner_for(plan: Plan) -> Cleaner:
+    spec, evaluation = plan.spec, None
+    if hook_sources(spec.clean.hooks) != plan.hook_sources:
+        raise SpecError(
+            "clean.hooks: their source here differs from what `plan` saw. Deploy it, and start a new build."
+        )
+    if settings := spec.split.decontaminate:
+        names = settings.columns or spec.task.prompt_columns
+        reading = Reading(list(map(Column, names)), Layout(), plain_text=len(names) == 1)
+        evaluation = EvaluationNgrams(_evaluation_texts(reading.batches(plan.evaluation), names), settings.words)
+    return Cleaner(spec, evaluation)
 
 
-def clean_bundle(spec: Spec, artifacts: Artifacts, bundle: Bundle) -> Cleaned:
-    kind = kind_of(spec)
-    reading = Reading(kind.columns, spec.source.layout, kind.reads_plain_text)
-    units = [_store_unit(artifacts, kind, batches) for batches in _units(kind, reading.batches(bundle.files))]
+def _evaluation_texts(batches: Iterator[Batch], names: list[str]) -> Iterator[Buffers]:
+    for batch in batches:
+        for uri, reject in batch.unparsed:
+            if reject.reason in FAULTS:  # training rows that copy it would go unnoticed
+                raise InputError(f"split.decontaminate: {uri}, line {reject.line}: {reject.reason}. Mend that record.")
+        yield from (buffers_of(batch.records[name]) for name in names)
+
+
+def clean_bundle(cleaner: Cleaner, artifacts: Artifacts, bundle: Bundle) -> Cleaned:
+    reading = Reading(cleaner.kind.columns, cleaner.spec.source.layout, cleaner.kind.reads_plain_text)
+    try:
+        units = [_store_unit(artifacts, cleaner.kind, unit) for unit in _units(cleaner, reading.batches(bundle.files))]
+    except (InputError, SpecError) as error:  # these may quote the data
+        raise type(error)(redact_text(str(error), cleaner.spec.clean.redact)) from None
     cleaned = Cleaned(units=units, columns=sorted(reading.found_columns), empty_files=reading.empty_files)
     return artifacts.save(bundle.key, cleaned)
 
 
-def clean_batch(kind: Kind, batch: Batch) -> CleanBatch:
-    sieve = Sieve(batch.records)
-    kind.clean(sieve)
-    rows = sieve.kept()
-    if LABEL in rows.column_names:
-        rows = rows.set_column(rows.column_names.index(LABEL), LABEL, rows[LABEL].dictionary_encode())
-    rejects = pa.concat_tables([rejects_of_records(batch.unparsed), rejects_of_rows(*sieve.rejected())])
-    return CleanBatch(rows, fingerprints_of(rows, kind), rejects, len(batch.records) + len(batch.unparsed))
-
-
-def _units(kind: Kind, batches: Iterator[Batch]) -> Iterator[list[CleanBatch]]:
+def _units(cleaner: Cleaner, batches: Iterator[Batch]) -> Iterator[list[CleanBatch]]:
     unit: list[CleanBatch] = []
     size = 0
     for batch in batches:
-        unit.append(clean_batch(kind, batch))
-        size += batch.raw_bytes + 16 * unit[-1].read
+        unit.append(cleaner.clean(batch.records, batch.unparsed))
+        size += batch.raw_bytes + 16 * len(batch.records)
         if size >= grouping.UNIT_BYTES:
             yield unit
             unit.clear()
@@ -68,6 +79,7 @@ def _store_unit(artifacts: Artifacts, kind: Kind, batches: list[CleanBatch]) -> 
     faults = rejects.filter(pc.is_in(rejects["reason"], pa.array(FAULTS, pa.string())))[:_FAULTS_SHOWN]
     return Unit(
         counts=RowCounts(read=sum(batch.read for batch in batches), kept=len(rows), set_aside=count_reasons(rejects)),
+        rewritten=sum((batch.rewritten for batch in batches), Counter[str]()),
         text_bytes=rows.select(kind.identity).nbytes,
         rows=artifacts.put("rows", encode_arrow(rows, "zstd" if artifacts.store.remote else None)),
         fingerprints=artifacts.put("fingerprints", encode_arrow(fingerprints)),

@@ -37,6 +37,7 @@ class Unit(Frozen):
     """A bounded slice of a bundle, cleaned."""
 
     counts: RowCounts
+    rewritten: dict[str, int]
     text_bytes: int
     rows: str
     fingerprints: str
@@ -112,6 +113,8 @@ class Plan(Frozen):
     """The version that was `latest` at the time."""
     tokenizer: TokenizerFacts
     max_length: int
+    hook_sources: dict[str, str]
+    evaluation: list[Found]
     bundles: list[Bundle]
     batches: list[list[int]]
     """The bundles to clean, by position, as tasks."""
@@ -121,6 +124,7 @@ class Work(Frozen):
     """The state of a run after `select`."""
 
     selection: str
+    split_settings: dict[str, object]
     labels: list[str]
     jobs: list[Job]
     batches: list[list[int]]

@@ -10,11 +10,13 @@ from shardline.storage.listing import Found
 CLEAN_VERSION = SELECT_VERSION = TOKENIZE_VERSION = KERNEL_VERSION = 1
 
 _DECIDED_IN_SELECT = {"dedupe", "on_conflict"}
+_DECIDED_IN_CLEAN = {"group_by", "date_column", "decontaminate"}
 
 
-def cleaning_key(spec: Spec) -> str:
-    rules = spec.clean.model_dump(exclude=_DECIDED_IN_SELECT)
-    return key_of(CLEAN_VERSION, spec.source.layout, spec.task, rules, spec.output.keep)
+def cleaning_key(spec: Spec, hook_sources: Mapping[str, str], evaluation: Sequence[Found]) -> str:
+    rules = spec.clean.model_dump(exclude=_DECIDED_IN_SELECT), hook_sources
+    fingerprints = spec.split.model_dump(include=_DECIDED_IN_CLEAN), spec.finds_near_copies, evaluation
+    return key_of(CLEAN_VERSION, spec.source.layout, spec.task, rules, fingerprints, spec.output.keep)
 
 
 def bundle_key(cleaning: str, files: Sequence[Found]) -> str:
@@ -40,5 +42,12 @@ def distrust_key(plan: Plan) -> str:
 
 def content_settings(spec: Spec) -> object:
     """The spec without the keys that say only how, when and where a build runs."""
-    how = {"schedule": True, "airflow": True, "gates": True, "tokenizer": {"num_proc", "device"}, "output": {"uri"}}
+    how = {
+        "schedule": True,
+        "airflow": True,
+        "gates": True,
+        "split": {"resplit_after"},
+        "tokenizer": {"num_proc", "device"},
+        "output": {"uri"},
+    }
     return spec.model_dump(mode="json", exclude=how, exclude_defaults=True)  # type: ignore[arg-type]

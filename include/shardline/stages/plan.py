@@ -6,11 +6,13 @@ from pathlib import Path
 
 from shardline.catalog.manifest import TokenizerFacts
 from shardline.catalog.pointer import Pointer, read_pointer
+from shardline.cleaning.hooks import hook_sources
 from shardline.errors import InputError, SpecError
 from shardline.spec import Spec
 from shardline.spec.base import SplitName
 from shardline.stages import keys
 from shardline.stages.artifacts import Artifacts
+from shardline.stages.consent import require_consent
 from shardline.stages.descriptors import Bundle, Cleaned, Plan
 from shardline.stages.grouping import bundle_files, into_batches
 from shardline.stages.run import Progress, Run, log, logged_progress
@@ -41,7 +43,8 @@ def draft_plan(spec: Spec, day: date | None, progress: Progress = logged_progres
     pointer = read_pointer(store)
     places = _list_places(spec)
     data_date = day or _default_date(spec, places, pointer, now.date())
-    bundles = _bundles(spec, places, data_date)
+    hooks, evaluation = hook_sources(spec.clean.hooks), _evaluation_files(spec)
+    bundles = _bundles(spec, places, data_date, keys.cleaning_key(spec, hooks, evaluation))
     tokenizer, folder = pin_tokenizer(spec.tokenizer)
 
     artifacts = Artifacts(store, pointer.version if pointer else None)
@@ -55,10 +58,14 @@ def draft_plan(spec: Spec, day: date | None, progress: Progress = logged_progres
         base=pointer.version if pointer else None,
         tokenizer=tokenizer,
         max_length=_max_length(spec, tokenizer),
+        hook_sources=hooks,
+        evaluation=evaluation,
         bundles=bundles,
         batches=into_batches(unread, spec.airflow),
     )
-    return Run(drafted, artifacts, progress), folder
+    run = Run(drafted, artifacts, progress)
+    require_consent(run, cleaned=False)
+    return run, folder
 
 
 def _check_day(spec: Spec, day: date | None, now: datetime) -> None:
@@ -92,6 +99,15 @@ def _list_places(spec: Spec) -> list[Place]:
     return places
 
 
+def _evaluation_files(spec: Spec) -> list[Found]:
+    files = []
+    for uri in spec.split.decontaminate.uri if spec.split.decontaminate else ():
+        if not (listed := list_source(uri).files):
+            raise InputError(f"There are no data files at {uri}. Check split.decontaminate.uri.")
+        files += listed
+    return files
+
+
 def _default_date(spec: Spec, places: list[Place], pointer: Pointer | None, today: date) -> date:
     days = [file.day for files, _ in places for file in files if file.day] if spec.source.dated else [today]
     days = [day for day in days if day <= _today_anywhere(datetime.now(UTC))] or [today]
@@ -99,11 +115,10 @@ def _default_date(spec: Spec, places: list[Place], pointer: Pointer | None, toda
     return max(*days, pointer.data_date if pointer else date.min)
 
 
-def _bundles(spec: Spec, places: list[Place], data_date: date) -> list[Bundle]:
+def _bundles(spec: Spec, places: list[Place], data_date: date, cleaning: str) -> list[Bundle]:
     def covered(day: date | None) -> bool:
         return day is None or 0 <= (data_date - day).days < (spec.source.window_days or date.max.toordinal())
 
-    cleaning = keys.cleaning_key(spec)
     bundles = [
         Bundle(key=keys.bundle_key(cleaning, files), day=files[0].day, split=split, files=files)
         for listed, split in places

@@ -29,6 +29,7 @@ class Summary(Frozen):
     latest: str
     moved_latest: bool
     rows: RowCounts
+    rewritten: dict[str, int]
     splits: dict[SplitName, int]
     tokens: int
     units: UnitCounts
@@ -59,6 +60,7 @@ def publish(run: Run, work: Work, manifest: Manifest) -> Summary:
         latest=pointer.version,
         moved_latest=pointer.run == plan.id,
         rows=version.rows,
+        rewritten=version.rewritten,
         splits=version.splits,
         tokens=sum(shard.tokens for shard in version.shards),
         units=_count_units(run, work),

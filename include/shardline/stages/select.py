@@ -8,7 +8,9 @@ from datetime import UTC, date, datetime
 from shardline.catalog.label_list import extend_labels
 from shardline.errors import InputError
 from shardline.selection.labels import Classes
+from shardline.spec.base import SPLITS
 from shardline.stages import keys
+from shardline.stages.consent import require_consent
 from shardline.stages.descriptors import Choice, Job, Selected, Tokenized, Work
 from shardline.stages.grouping import into_batches
 from shardline.stages.judging import judge_input
@@ -19,6 +21,7 @@ from shardline.wording import some
 def select(run: Run) -> Work:
     started = time.perf_counter()
     _require_rows_and_columns(run)
+    split_settings = require_consent(run, cleaned=True)
     key = keys.selection_key(run.spec, run.plan.bundles)
     selected = run.artifacts.find(Selected, [key])[0]
     if selected is None:
@@ -28,7 +31,7 @@ def select(run: Run) -> Work:
         run.artifacts.adopt(key, selected)
     classes = _classes(run, selected.choices)
     verdicts = judge_input(run)
-    _require_training_rows(run, selected.choices)
+    _require_training_rows(run, selected.choices, classes)
 
     published = run.base.class_weights.labels if run.base and run.base.class_weights else []
     labels = extend_labels(run.store, published, classes.missing_from) if run.spec.task.kind == "classification" else []
@@ -40,6 +43,7 @@ def select(run: Run) -> Work:
     log.info(f"select: {kept:,} rows in {len(jobs):,} units, {len(waiting):,} to tokenize")
     return Work(
         selection=key,
+        split_settings=split_settings,
         labels=labels,
         jobs=jobs,
         batches=into_batches(waiting, run.spec.airflow),
@@ -61,10 +65,18 @@ def _require_rows_and_columns(run: Run) -> None:
         raise InputError(f"output.keep names {absent[0]!r}, but no file has that column. Correct it or take it out.")
 
 
-def _require_training_rows(run: Run, choices: Sequence[Choice]) -> None:
+def _require_training_rows(run: Run, choices: Sequence[Choice], classes: Classes) -> None:
     if not any(choice.kept.get("train") for choice in choices):
         raise InputError(
             f"No row of {run.spec.name} is left for the train split. Add rows, or check the split section."
+        )
+    trained = {classes.name_of[spelling] for choice in choices for spelling in choice.labels["train"]}
+    given = [choice for choice, (_, bundle) in zip(choices, run.units, strict=True) if bundle.split in SPLITS[1:]]
+    evaluated = {classes.name_of[each] for choice in given for labels in choice.labels.values() for each in labels}
+    if untrained := sorted(map(repr, evaluated - trained)):
+        raise InputError(
+            f"The given evaluation files have classes with no row in train: {some(untrained)}. "
+            "Add training rows, merge them by task.rename, or leave them out by task.labels."
         )
 
 

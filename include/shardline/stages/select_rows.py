@@ -10,8 +10,9 @@ import pyarrow as pa
 from shardline.catalog.tables import decode_table, encode_arrow
 from shardline.jit import Array
 from shardline.selection import fates
-from shardline.selection.deciding import Rows, decide
+from shardline.selection.deciding import decide
 from shardline.selection.labels import split_labels
+from shardline.selection.rows import Rows, UnitFacts
 from shardline.spec.base import SPLITS
 from shardline.stages.artifacts import REQUESTS_AT_ONCE
 from shardline.stages.descriptors import Choice, Selected
@@ -19,11 +20,10 @@ from shardline.stages.run import Run
 
 
 def select_rows(run: Run) -> Selected:
-    sizes = [unit.counts.kept for unit, _ in run.units]
-    rows = Rows(sizes, [bundle.day for _, bundle in run.units], [bundle.split for _, bundle in run.units])
+    rows = Rows([UnitFacts(unit.counts.kept, bundle.day, bundle.split) for unit, bundle in run.units])
     for number, fingerprints in enumerate(_fingerprints(run)):
         rows.fill(number, fingerprints)
-    fate = decide(rows, run.spec)
+    fate = decide(rows, run.spec, run.worker_count)
     cells = [split_labels(cell) for cell in rows.label_cells]
     return Selected(choices=[_choice(run, fate[span], rows.labels[span], cells) for span in rows.spans])
 

@@ -1,0 +1,84 @@
+"""One batch of records to rows, rejects, and all that `select` may know of the rows."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from shardline.cleaning.contamination import EvaluationNgrams
+from shardline.cleaning.hashing import buffers_of, exact_hashes, folded_hashes
+from shardline.cleaning.rejects import rejects_of_records, rejects_of_rows
+from shardline.cleaning.rules import Rules
+from shardline.cleaning.shingles import signatures_of
+from shardline.cleaning.sieve import LABEL, Sieve
+from shardline.formats import Reject
+from shardline.jit import Array
+from shardline.kinds import kind_of
+from shardline.reasons import Reason
+from shardline.spec import Spec
+
+_WITHHELD = "(withheld: a record that cannot be parsed cannot be redacted with certainty)"
+
+
+class CleanBatch(NamedTuple):
+    rows: pa.Table
+    fingerprints: pa.Table
+    rejects: pa.Table
+    rewritten: Counter[str]
+    read: int
+
+
+class Cleaner:
+    def __init__(self, spec: Spec, evaluation: EvaluationNgrams | None = None) -> None:
+        self.spec = spec
+        self.kind = kind_of(spec)
+        self._rules = Rules(spec.clean)
+        self._evaluation = evaluation
+
+    def clean(self, records: pa.Table, unparsed: list[tuple[str, Reject]]) -> CleanBatch:
+        sieve = Sieve(records)
+        self.kind.parse(sieve)
+        placing = self._placing(sieve)
+        self.kind.clean(sieve, self._rules)
+        self._rules.filter(sieve)
+        rows = sieve.kept()
+        if LABEL in rows.column_names:
+            rows = rows.set_column(rows.column_names.index(LABEL), LABEL, rows[LABEL].dictionary_encode())
+        fingerprints = self._fingerprints(rows) | {name: values[sieve.standing] for name, values in placing.items()}
+        if redacting := bool(self.spec.clean.redact):
+            unparsed = [(uri, reject._replace(record=_WITHHELD)) for uri, reject in unparsed]
+        rejects = [rejects_of_records(unparsed), rejects_of_rows(*sieve.rejected(as_read=not redacting))]
+        return CleanBatch(
+            rows, pa.table(fingerprints), pa.concat_tables(rejects), sieve.rewritten, len(records) + len(unparsed)
+        )
+
+    def _placing(self, sieve: Sieve) -> dict[str, Array]:
+        """What decides the split, taken before any rule has run, so that changing the rules moves no row."""
+        split, placing = self.spec.split, {}
+        if split.group_by:
+            sieve.set_aside(sieve.frame[split.group_by].fillna("").str.strip() == "", Reason.MISSING_GROUP)
+        if split.group_by or self._rules.changes_text:
+            names = [split.group_by] if split.group_by else self.kind.prompt
+            placing["group"] = folded_hashes([buffers_of(pa.array(sieve.frame[name].str.strip())) for name in names])
+        if split.date_column:
+            starts = sieve.frame[split.date_column].str.strip().str[:10]
+            days = pd.to_datetime(starts, format="%Y-%m-%d", errors="coerce")
+            sieve.set_aside(days.isna(), Reason.BAD_DATE)
+            placing["day"] = days.to_numpy("datetime64[D]").astype(np.int32)
+        return placing
+
+    def _fingerprints(self, rows: pa.Table) -> dict[str, object]:
+        texts = {name: buffers_of(rows[name]) for name in {*self.kind.identity, *self.kind.prompt}}
+        whole, prompt = ([texts[name] for name in names] for names in (self.kind.identity, self.kind.prompt))
+        exact = exact_hashes(whole)
+        found: dict[str, object] = {"low": exact[:, 0], "high": exact[:, 1], "folded": folded_hashes(prompt)}
+        if LABEL in rows.column_names:
+            found["label"] = rows[LABEL]
+        if self.spec.finds_near_copies:
+            signatures = signatures_of(prompt)
+            found["signature"] = pa.FixedSizeListArray.from_arrays(signatures.ravel(), signatures.shape[1])
+        if self._evaluation:
+            found["contaminated"] = self._evaluation.found_in(whole)
+        return found

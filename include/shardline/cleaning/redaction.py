@@ -1,0 +1,105 @@
+"""Replaces e-mail addresses, phone numbers, IP addresses and card numbers."""
+
+import ipaddress
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+import orjson
+import pyarrow as pa
+
+from shardline.cleaning.rewriting import on_suspects, row_by_row
+
+_NAME = r"A-Za-z0-9\u00c0-\u024f\u0370-\u052f"
+_EMAIL = re.compile(rf"(?<![{_NAME}._%+-])[{_NAME}._%+-]++(?:'[{_NAME}._%+-]++)?@[{_NAME}-]++(?:\.[{_NAME}-]++)++")
+_GAP = r"[ \u00a0.\u2010-\u2013-]"
+_DIGIT_GROUPS = re.compile(rf"(?<!\d)\d++(?:{_GAP}\d++)*+")
+_IP = re.compile(
+    r"(?<![0-9A-Za-z])(?=[0-9A-Fa-f:]{2})(?:[0-9A-Fa-f]{0,4}:){2,7}(?:\d{1,3}(?:\.\d{1,3}){3}|[0-9A-Fa-f]{0,4})(?![0-9A-Za-z])"
+)
+_OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
+_IPV4 = re.compile(rf"(?<!\d)(?<!\d\.){_OCTET}(?:\.{_OCTET}){{3}}(?!\.?\d)")
+_PHONE = re.compile(
+    rf"""(?<!\d)(?<!\d[.,])(?:
+        \+\d(?:{_GAP}?\(?\d\)?){{7,14}}                                   # international
+      | (?:1{_GAP}?)?(?:\(\d{{3}}\){_GAP}?|\d{{3}}{_GAP})\d{{3}}{_GAP}\d{{4}}   # North American
+      | 1?[2-9]\d\d[2-9]\d{{6}}
+      | (?!\d\d[.-]\d\d[.-]\d{{4}})\(?0\d(?:\)?(?:{_GAP}|/)?\d){{7,12}}    # national, but not a date
+      | (?<!-)[2-9]\d\d-\d{{4}}(?!-)
+    )(?!\d)""",
+    re.VERBOSE,
+)
+# Cheap tests that every match passes, in RE2's syntax.
+_SUSPECT = {
+    "email": r"@|\\u0040",
+    "card": r"(\p{Nd}[^\pL]?){13}",
+    "ip": r"\p{Nd}\.\p{Nd}+\.\p{Nd}|::|:[0-9A-Fa-f]{1,4}:",
+    "phone": r"(\p{Nd}[^\pL]{0,3}){7}",
+}
+
+
+def _is_card(digits: str) -> bool:
+    doubled = sum(sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
+    return 13 <= len(digits) <= 19 and 2 <= int(digits[0]) <= 6 and (sum(map(int, digits[::-2])) + doubled) % 10 == 0
+
+
+def _without_cards(match: re.Match[str]) -> str:
+    """A card number may have other numbers beside it, such as its expiry date."""
+    parts = re.split(r"(\D)", match[0])
+    hidden = [False] * len(parts)
+    for first in range(0, len(parts) if len(match[0]) >= 13 else 0, 2):
+        digits = ""
+        for last in range(first, len(parts), 2):
+            digits += parts[last]
+            if len(digits) > 19 or (last > first and len(parts[last - 2]) < 3):
+                break
+            if _is_card(digits):
+                hidden[first : last + 1] = [True] * (last + 1 - first)
+    return "".join(
+        "" if at and hidden[at - 1] and hidden[at] else "[CARD]" if hidden[at] else part
+        for at, part in enumerate(parts)
+    )
+
+
+def _without_ipv6(match: re.Match[str]) -> str:
+    for candidate in (match[0], match[0].removesuffix(":"), match[0].removeprefix(":")):
+        with suppress(ValueError):
+            ipaddress.IPv6Address(candidate)
+            if re.search("[0-9A-Fa-f]{3}|^::1$", candidate):  # unlike the slice `[::2]`
+                return match[0].replace(candidate, "[IP]")
+    return match[0]
+
+
+_REDACTORS: dict[str, Callable[[str], str]] = {
+    "email": lambda text: _EMAIL.sub("[EMAIL]", text),
+    "card": lambda text: _DIGIT_GROUPS.sub(_without_cards, text),
+    "ip": lambda text: _IPV4.sub("[IP]", _IP.sub(_without_ipv6, text)),
+    "phone": lambda text: _PHONE.sub("[PHONE]", text),
+}
+
+
+def redact_text(text: str, kinds: Collection[str]) -> str:
+    for kind, redactor in _REDACTORS.items():
+        if kind in kinds:
+            text = redactor(text)
+    return text
+
+
+def _redact_value(value: object, kinds: Collection[str]) -> object:
+    if isinstance(value, dict):
+        return {redact_text(key, kinds): _redact_value(item, kinds) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redact_value(item, kinds) for item in value]
+    return redacted if (redacted := redact_text(str(value), kinds)) != str(value) else value
+
+
+def redact(texts: pa.Array, kinds: Collection[str]) -> pa.Array:
+    def redact_cell(cell: str) -> str:
+        if cell.startswith(("[", "{")):  # JSON's escapes could hide a value, and a replaced number would break it
+            with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError, RecursionError):
+                value = orjson.loads(cell)
+                if (redacted := _redact_value(value, kinds)) != value:
+                    return orjson.dumps(redacted).decode()
+        return redact_text(cell, kinds)
+
+    return on_suspects(texts, "|".join(_SUSPECT[kind] for kind in kinds), row_by_row(redact_cell))

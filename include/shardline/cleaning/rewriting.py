@@ -1,0 +1,72 @@
+"""The rules that change text. Each is one pass over a column, or Python on just the rows that a pass found suspect."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardline.spec.cleaning import Clean
+
+Rewrite = Callable[[pa.Array], pa.Array]
+
+_ATTRIBUTES = r"""(\s[^<>=]*=("[^"]*"|'[^']*'|[^<>])*|\s*/?)>"""
+_BLOCKS = "br|p|div|li|ul|ol|h[1-6]|hr|tr|td|th|table|blockquote|pre|section|article|header|footer|title|dd|dt"
+_MARKUP = [
+    (r"(?is)<!--.*?-->|<!doctype[^<>]*>|<script\b.*?</script\s*>|<style\b.*?</style\s*>", ""),
+    (rf"(?i)([ \t]*</?({_BLOCKS}){_ATTRIBUTES}\s*)+", "\n"),
+    (rf"(?i)</?[a-z][a-z0-9:-]*{_ATTRIBUTES}", ""),
+]
+_ENTITY = r"&#?[a-zA-Z0-9]{1,32};"
+_CONTROLS = r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\x{200b}\x{2060}\x{feff}]"
+_SPACE = r"\t-\r\x1c-\x1f\x85\pZ"
+_ODD_SPACING = rf"[{_SPACE}]{{2,}}|[^\P{{Z}} ]|[\t-\r\x1c-\x1f\x85]"
+# Whatever the wrong encoding was, one character has become several that are not ASCII. "Ã " may have lost one.
+_MAYBE_MOJIBAKE = r"[^\x00-\x7f]{2}|[\x80-\x9f]|[ÂÃ] "
+
+
+def on_suspects(texts: pa.Array, pattern: str, change: Callable[[pa.Array], object]) -> pa.Array:
+    suspect = pc.match_substring_regex(texts, pattern).fill_null(False)
+    if not suspect.true_count:
+        return texts
+    return pc.replace_with_mask(texts, suspect, pa.array(change(texts.filter(suspect)), texts.type))
+
+
+def row_by_row(change: Callable[[str], str]) -> Callable[[pa.Array], list[str]]:
+    return lambda texts: list(map(change, texts.to_pylist()))
+
+
+def _repair_mojibake(texts: pa.Array) -> pa.Array:
+    import ftfy
+
+    return on_suspects(texts, _MAYBE_MOJIBAKE, row_by_row(ftfy.fix_encoding))
+
+
+def _strip_html(texts: pa.Array) -> pa.Array:
+    def strip_tags(marked: pa.Array) -> pa.Array:
+        for pattern, replacement in _MARKUP:
+            marked = pc.replace_substring_regex(marked, pattern, replacement)
+        return marked
+
+    # Only entities that end in a semicolon: the `&copy=1` of a URL is not one.
+    decode = partial(re.compile(_ENTITY).sub, lambda match: html.unescape(match[0]))
+    return on_suspects(on_suspects(texts, "<", strip_tags), _ENTITY, row_by_row(decode))
+
+
+def rewrites_of(settings: Clean) -> dict[str, Rewrite]:
+    """The chosen rules by name, in the order in which they run."""
+    rules: dict[str, Rewrite] = {
+        "mojibake": _repair_mojibake,
+        "html": _strip_html,
+        "control_characters": lambda texts: pc.replace_substring_regex(texts, _CONTROLS, ""),
+        "unicode": lambda texts: on_suspects(
+            texts, r"[^\x00-\x7f]", row_by_row(partial(unicodedata.normalize, settings.unicode or "NFC"))
+        ),
+        "whitespace": lambda texts: on_suspects(
+            texts, _ODD_SPACING, lambda odd: pc.replace_substring_regex(odd, _ODD_SPACING, " ")
+        ),
+    }
+    return {name: rule for name, rule in rules.items() if getattr(settings, name)}

@@ -1,0 +1,140 @@
+"""Texts as runs of words: MinHash signatures for near copies, and n-grams for decontamination.
+
+A word is a run of letters and digits, with case folded. In a script with no spaces, each letter with the two before it
+stands for a word.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shardline.cleaning.characters import KIND_SHIFT, LETTER, POINT_MASK, UNSPACED, Folding, folding
+from shardline.cleaning.hashing import Buffers, mix
+from shardline.jit import Array, at, kernel, put, read_character, shift_right, step
+from shardline.selection.near_copies import BANDS, HASH_BITS, HASHES
+from shardline.selection.splits import seeded
+
+_GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)
+_FACTORS = (seeded(np.arange(HASHES), 1) >> np.uint64(32)).astype(np.uint32) | 1
+_ASCII = np.array([ord(chr(n).lower()) * _GOLDEN % (1 << 64) * chr(n).isalnum() for n in range(128)], np.uint64)
+_LONGEST_FOLD = 18
+
+
+@step
+def _extend(word: int, letter: int) -> int:
+    return (word << 7 | shift_right(word, 57)) + letter
+
+
+@step
+def _find_words(text: Array, position: int, stop: int, table: Folding, words: Array) -> int:
+    """Write a hash of each word, or of as many as fit. Returns their count."""
+    count = word = letters = 0
+    while position < stop and count < len(words) - 2 * _LONGEST_FOLD - 8:
+        if at(text, position) < 0x80:  # with no branch on where words end, which cannot be predicted
+            letter = at(_ASCII, at(text, position))
+            put(words, count, word)
+            count += (letter == 0) & (word != 0)
+            word = _extend(word, letter) & -(letter != 0)
+            position, letters = position + 1, 0
+            continue
+        point, position = read_character(text, position)
+        for index in range(at(table.at, point), at(table.at, point + 1)):
+            kind, letter = at(table.folded, index) >> KIND_SHIFT, at(table.folded, index) & POINT_MASK
+            if kind == LETTER:
+                word = _extend(word, letter * _GOLDEN)
+                continue
+            put(words, count, word)
+            count, word = count + (word != 0), 0
+            letters = (letters << KIND_SHIFT | letter) & (1 << 63) - 1 if kind == UNSPACED else 0
+            put(words, count, letters)
+            count += letters != 0
+    put(words, count, word)
+    return count + (word != 0)
+
+
+@kernel
+def _lower_minima(text: Array, offsets: Array, side: int, table: Folding, words: Array, minima: Array) -> None:
+    """Lower each row's minima by its word pairs, of which the first and last have an edge of the text for a word."""
+    for row in range(len(minima)):
+        count = _find_words(text, offsets[row], offsets[row + 1], table, words)
+        if count == 0:  # nothing but symbols
+            words[0] = side
+            for position in range(offsets[row], offsets[row + 1]):
+                words[0] = _extend(words[0], at(text, position) * _GOLDEN)
+            count = 1
+        put(words, count, 0)
+        before = 0
+        for index in range(count + 1):
+            word = at(words, index)
+            put(words, index, mix(before * _GOLDEN + word + side))
+            before = word
+        for spare in range(1, 4):
+            put(words, count + spare, at(words, count))
+        lowest = minima[row]
+        for index in range(0, count + 1, 4):  # four at a time, to load and store the minima less often
+            a, b, c, d = (
+                at(words, index) | 1,
+                at(words, index + 1) | 1,
+                at(words, index + 2) | 1,
+                at(words, index + 3) | 1,
+            )
+            for number in range(HASHES):
+                factor = _FACTORS[number]
+                least = min(np.uint32(a * factor), np.uint32(b * factor), np.uint32(c * factor), np.uint32(d * factor))
+                lowest[number] = min(lowest[number], least)
+
+
+@kernel
+def _keep_few_bits(minima: Array, signatures: Array) -> None:
+    for row in range(len(minima)):
+        for band in range(BANDS):
+            packed = np.uint32(0)
+            for number in range(HASHES // BANDS):
+                scrambled = np.uint32(minima[row, number * BANDS + band] * np.uint32(0x9E3779B1))
+                packed = np.uint32(packed << HASH_BITS | scrambled >> 32 - HASH_BITS)
+            signatures[row, band] = packed
+
+
+def _room_for_words(columns: Sequence[Buffers]) -> Array:
+    return np.empty(2 * max(int(np.diff(offsets).max(initial=0)) for _, offsets in columns) + 128, np.int64)
+
+
+def signatures_of(columns: Sequence[Buffers]) -> Array:
+    """A row of BANDS integers for each row of texts."""
+    rows, words = len(columns[0][1]) - 1, _room_for_words(columns)
+    signatures = np.empty((rows, BANDS), np.uint32)
+    for start in range(0, rows, 512):  # so that the minima stay in the processor's cache
+        part = signatures[start : start + 512]
+        minima = np.full((len(part), HASHES), 0xFFFFFFFF, np.uint32)
+        for side, (text, offsets) in enumerate(columns):
+            _lower_minima(text, offsets[start:], side, folding(), words, minima)
+        _keep_few_bits(minima, part)
+    return signatures
+
+
+@kernel
+def _hash_ngrams(text: Array, offsets: Array, n: int, table: Folding, words: Array, grams: Array, ends: Array) -> None:
+    """A text of fewer than `n` words is one n-gram."""
+    size = 0
+    for row in range(len(ends)):
+        count = _find_words(text, offsets[row], offsets[row + 1], table, words)
+        rolling, oldest_factor = 0, 1
+        for index in range(count):
+            put(words, index, mix(at(words, index)))
+            rolling = rolling * _GOLDEN + at(words, index)
+            if index < n:
+                oldest_factor *= _GOLDEN
+            else:
+                rolling -= at(words, index - n) * oldest_factor
+            if index >= min(n, count) - 1 and size < len(grams):
+                put(grams, size, rolling)
+                size += 1
+        ends[row] = size
+
+
+def ngrams_of(column: Buffers, n: int) -> tuple[Array, Array]:
+    """The hashes of every text's n-grams, end to end, and where each text's end."""
+    text, offsets = column
+    grams, ends = np.empty(2 * len(text), np.int64), np.empty(len(offsets) - 1, np.int64)
+    _hash_ngrams(text, offsets, n, folding(), _room_for_words([column]), grams, ends)
+    return grams[: ends[-1] if len(ends) else 0], ends

@@ -1,0 +1,132 @@
+"""Near copies, by MinHash signatures and locality-sensitive hashing.
+
+A signature is 4 bits of each of 128 minima, in 16 bands of 32 bits. Rows that share a band are compared in full.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from shardline.jit import Array, at, kernel, put, shift_right, step
+from shardline.selection.fates import NEAR_COPY, NEAR_DUPLICATE, TEST
+
+HASHES, HASH_BITS, BANDS = 128, 4, 16
+MOST_DIFFERENCES = 24
+"""What two texts with a Jaccard similarity of 0.8 have on average, as unequal minima agree one time in 16."""
+BUCKET_ROWS = 16
+"""Only this many rows of a split stand for a bucket, so that a template cannot make the search quadratic."""
+
+_EMPTY = 0
+_GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)
+_NIBBLE_ONES = 0x1111111111111111
+_THREADS = 4
+
+
+class Search(NamedTuple):
+    signatures: Array
+    wide: Array
+    """The signatures as int64."""
+    fates: Array
+    classes: Array
+    across_splits: bool
+    within_splits: bool
+
+
+@kernel
+def _band_entries(search: Search, band: int, entries: Array) -> int:
+    size = 0
+    for row in range(len(search.fates)):
+        put(entries, size, search.signatures[row, band] << 32 | row << 2 | search.fates[row] & 3)
+        size += search.fates[row] <= TEST
+    return size
+
+
+@kernel
+def _keep_contested(entries: Array, within_splits: bool) -> tuple[int, int]:
+    """Move the rows of buckets that may hold a match to the front. Returns their count, and the room they need."""
+    size = room = start = 0
+    while start < len(entries):
+        stop, mixed = start + 1, False
+        while stop < len(entries) and (at(entries, stop) ^ at(entries, start)) >> 32 == 0:
+            mixed |= (at(entries, stop) ^ at(entries, start)) & 3 != 0
+            stop += 1
+        if mixed or (within_splits and stop - start > 1):
+            room += min(stop - start, 3 * BUCKET_ROWS)
+            for index in range(start, stop):
+                put(entries, size, (at(entries, index) & 0xFFFFFFFF) >> 2)
+                size += 1
+        start = stop
+    return size, room
+
+
+def _contested(search: Search, band: int) -> tuple[Array, int]:
+    entries = np.empty(len(search.fates) + 1, np.int64)
+    entries = entries[: _band_entries(search, band, entries)]
+    entries.sort()
+    size, room = _keep_contested(entries, search.within_splits)
+    return entries[:size].astype(np.int32), room
+
+
+@step
+def _are_near(search: Search, row: int, other: int) -> bool:
+    low = high = 0
+    for index in range(BANDS // 2):
+        differs = search.wide[row, index] ^ search.wide[other, index]
+        differs = (differs | differs >> 1 | differs >> 2 | differs >> 3) & _NIBBLE_ONES
+        low, high = low + (differs & 0x0101010101010101), high + (differs >> 4 & 0x0101010101010101)
+    return shift_right((low + high) * 0x0101010101010101, 56) <= MOST_DIFFERENCES
+
+
+@step
+def _search_bucket(search: Search, row: int, band: int, table: Array) -> tuple[int, int, int]:
+    """The row's fate given the earlier rows of one bucket, its entry, and the slot for that (or -1 if it is full)."""
+    split = at(search.fates, row)
+    hashed = (search.signatures[row, band] << 4 | band) * _GOLDEN
+    slot, tag, alike = shift_right(hashed, 32) * len(table) >> 32, hashed << 16 >> 32 | 1, 0
+    while at(table, slot) != _EMPTY:
+        entry = at(table, slot)
+        if entry >> 32 == tag:
+            other, same_split = (entry & 0xFFFFFFFF) >> 2, entry & 3 == split
+            alike += same_split
+            wanted = (
+                search.within_splits and search.classes[row] == search.classes[other]
+                if same_split
+                else search.across_splits
+            )
+            if wanted and _are_near(search, row, other):
+                return NEAR_DUPLICATE if same_split else NEAR_COPY, 0, -1
+        slot = slot + 1 if slot + 1 < len(table) else 0
+    return split, tag << 32 | row << 2 | split, slot if alike < BUCKET_ROWS else -1
+
+
+@kernel
+def _settle(search: Search, contested: Array, table: Array, pending: Array, exempt: int) -> None:
+    """In order, so that a row is only ever set aside for one that stays. `table` holds those, by bucket."""
+    for row in range(len(contested)):
+        bands, count, fate = at(contested, row), 0, at(search.fates, row)
+        for band in range(BANDS if bands else 0):
+            if bands >> band & 1:
+                fate, pending[count, 0], pending[count, 1] = _search_bucket(search, row, band, table)
+                if fate == NEAR_DUPLICATE and row < exempt:
+                    fate = at(search.fates, row)
+                if fate > TEST:
+                    break
+                count += pending[count, 1] >= 0
+        put(search.fates, row, fate)
+        for index in range(count if fate <= TEST else 0):
+            slot = pending[index, 1]
+            while at(table, slot) != _EMPTY:  # another of the row's bands may have taken it
+                slot = slot + 1 if slot + 1 < len(table) else 0
+            put(table, slot, pending[index, 0])
+
+
+def set_aside_near_copies(search: Search, exempt: int, cores: int) -> None:
+    """The first `exempt` rows are given evaluation rows, which may repeat within their split."""
+    contested, room = np.zeros(len(search.fates), np.uint16), 0
+    with ThreadPoolExecutor(min(cores, _THREADS, 1 + (1 << 26) // (len(contested) + 1))) as pool:
+        for band, (rows, needed) in enumerate(pool.map(partial(_contested, search), range(BANDS))):
+            contested[rows] |= 1 << band
+            room += needed
+    _settle(search, contested, np.zeros(room * 3 // 2 + 1, np.int64), np.empty((BANDS, 2), np.int64), exempt)
