@@ -21,6 +21,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Kernels read whole 8-byte words, up to this far past the last byte of text.
 PADDING = 48
 
+ONES = 0x0101010101010101
+"""Times a byte, that byte in each of a word's 8 places."""
+HIGH_BITS = ~(0x7F * ONES)
+GOLDEN: Any = np.int64(0x9E3779B97F4A7C15 - (1 << 64))
+"""Times a key, a hash in the high bits."""
+
 
 def kernel(function: F) -> F:
     """Compile an entry point for the CPU. It cannot allocate: callers pass every array in."""
@@ -62,10 +68,29 @@ def shift_right(value: int, bits: int) -> int:
 
 
 @step
+def times(first: int, second: int) -> int:
+    """The product modulo 2**64. Numba lets the compiler assume that signed arithmetic never overflows."""
+    return np.int64(np.uint64(first) * np.uint64(second))  # type: ignore[return-value]
+
+
+@step
+def plus(first: int, second: int) -> int:
+    """The sum modulo 2**64."""
+    return np.int64(np.uint64(first) + np.uint64(second))  # type: ignore[return-value]
+
+
+@step
 def load8(words: Array, position: int) -> int:
     """The 8 bytes from any byte position of a buffer viewed as int64, the first in the lowest bits."""
     bits = (position & 7) << 3
     return shift_right(at(words, position >> 3), bits) | (at(words, (position >> 3) + 1) << 1 << (63 - bits))
+
+
+@step
+def first_bytes(word: int, count: int) -> int:
+    """A word with all but its first `count` bytes zeroed. `count` may be any number."""
+    half = min(max(count, 0), 8) << 2
+    return word ^ word >> half >> half << half << half
 
 
 @step

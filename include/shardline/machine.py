@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+from shardline.errors import AccessError, TransientError
+
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -20,6 +22,10 @@ def usable_cores() -> int:
 
 def cache_root() -> Path:
     if chosen := os.environ.get("SHARDLINE_CACHE"):
+        try:
+            os.makedirs(chosen, exist_ok=True)
+        except OSError as error:
+            raise AccessError(f"SHARDLINE_CACHE is {chosen}: {error.strerror}. Name a writable folder.") from error
         return Path(chosen)
     return _default_cache_root()
 
@@ -42,10 +48,15 @@ def cached_folder(name: str, fill: Callable[[Path], object]) -> Path:
         draft = Path(tempfile.mkdtemp(dir=folder.parent, prefix=".draft-"))
         try:
             fill(draft)
+            for path in filter(Path.is_file, draft.rglob("*")):
+                with path.open("rb") as file:
+                    os.fsync(file.fileno())
             draft.rename(folder)
-        except OSError:
+        except OSError as error:
             if not folder.exists():  # otherwise another process finished first
-                raise
+                raise TransientError(
+                    f"Cannot write {folder}: {error}. Free some space, or set SHARDLINE_CACHE."
+                ) from error
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     return folder

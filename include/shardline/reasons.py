@@ -39,3 +39,9 @@ _ORDER = list(Reason)
 
 FAULTS = frozenset(_ORDER[: _ORDER.index(Reason.REPEATED_HEADER)])
 """The reasons that mean something is wrong with the input, as opposed to a repeat or a filter that the spec chose."""
+
+ADVICE: dict[str, str] = {
+    Reason.BROKEN_QUOTE: "If a backslash escapes quotes, set source.escape. If they are text, set source.quote: none.",
+    Reason.WRONG_FIELD_COUNT: "If the header lacks a column's name, list all of them in source.columns.",
+    Reason.UNKNOWN_LABEL: "Add the labels to task.labels, task.rename or task.unlabelled.",
+}

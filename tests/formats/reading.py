@@ -5,7 +5,7 @@ from typing import NamedTuple
 from shardline.formats import Column, Holds, Request, read_records
 from shardline.spec.source import Layout
 
-COLUMNS = (Column("text"), Column("label", Holds.KEY))
+COLUMNS = (Column("text"), Column("label", Holds.LABEL))
 
 
 class Read(NamedTuple):

@@ -92,8 +92,8 @@ def test_one_bad_record_costs_no_other(bad, reason):
 
 
 def test_the_tail_of_a_broken_record_is_not_a_row():
-    result = read("a.csv", 'text,label\n"said "no"\nand left",x\none,a\n')
-    assert (result.rows, result.rejects) == (ROWS[:1], [(2, "broken_quote"), (3, "broken_quote")])
+    result = read("a.csv", 'text,label\n"said "no"\nthen, later\nleft",x\none,a\n')
+    assert result == (ROWS[:1], [5], [(2, "broken_quote")])
 
 
 @pytest.mark.parametrize("end", ["", ","])
@@ -143,3 +143,50 @@ def test_an_optional_column_may_be_absent():
 def test_two_columns_of_one_name_are_refused():
     with pytest.raises(InputError, match="2 columns named 'text'"):
         read("a.csv", "text,label,text\none,a,two\n")
+
+
+@pytest.mark.parametrize("closing", ['ten inches 10",b', '", odd",b', '10",b,extra'])
+def test_an_open_quote_does_not_swallow_records(closing):
+    result = read("a.csv", f'text,label\n"x, y",a\none,b\n"opens,a\ntwo,b\n\nthree,a\n{closing}\nlast,a\n')
+    assert {"x, y", "one", "two", "three", "last"} <= {text for text, _ in result.rows}
+    assert (result.rejects[0], len(result.rows) + len(result.rejects)) == ((4, "broken_quote"), 7)
+
+
+def test_a_text_of_several_lines_with_a_comma_on_each_is_one_record():
+    result = read("a.csv", 'label,text\na,"Hi\nthanks, bye\nregards, Jo"\nb,fine\n')
+    assert result.rows == [("Hi\nthanks, bye\nregards, Jo", "a"), ("fine", "b")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text,label\r\none,a\rtwo,b\r",
+        'text,"Notes\n(optional)",label\none,x,a\ntwo,y,b\n',
+        'text,label,"Notes\n(optional)"\none,a,x\ntwo,b,y\n',
+        '\ufeff"text","label"\n"one","a"\n\ufeff"text","label"\n"two","b"\n',
+        "text,label\n----,-----\none,a\ntwo,b\n",
+        "Columns: id, text, label\nid,text,label\n1,one,a\n2,two,b\n",
+    ],
+)
+def test_joined_and_decorated_exports(content):
+    result = read("a.csv", content)
+    assert result.rows == ROWS
+    assert {reason for _, reason in result.rejects} <= {"repeated_header"}
+
+
+def test_a_second_header_in_another_order_is_refused():
+    with pytest.raises(InputError, match="line 3: a second header"):
+        read("a.csv", "text,label\none,a\nlabel,text\nb,two\n")
+
+
+def test_a_stray_comma_cannot_hide_in_a_trailing_delimiter():
+    assert read("a.csv", "text,label,\none,a,\ncheap, cheerful,x\ntwo,b,\n") == (
+        ROWS,
+        [2, 4],
+        [(3, "wrong_field_count")],
+    )
+
+
+def test_with_no_header_a_doubtful_delimiter_is_not_guessed():
+    with pytest.raises(InputError, match=r"Set source\.delimiter"):
+        read("a.csv", "hi, you;a\nyo, me;b\n", names=["text", "label"])

@@ -100,3 +100,17 @@ def test_fields_go_by_dotted_path_and_in_any_case():
 def test_a_field_that_no_record_has_is_refused_with_those_found(content):
     with pytest.raises(InputError, match=r"a\.jsonl has no column .*'label'\. Found: .*'data\.rows'"):
         read("a.jsonl", content)
+
+
+@pytest.mark.parametrize("block_bytes", [3, 1000])
+@pytest.mark.parametrize("bad", [r'{"text": "a\q", "label": "x"}', '{"text": "never closed, "label": "x"}'])
+@pytest.mark.parametrize("shape", ["[{}, {}, {}]", "{}{}{}", "[{},\n  {},\n  {}\n]", "[\n{},\n{},\n{}]"])
+def test_a_bad_record_among_others_on_its_line_costs_none_of_them(shape, bad, block_bytes):
+    for order in ((bad, ONE, TWO), (ONE, bad, TWO)):
+        result = read("a.json", shape.format(*order), block_bytes=block_bytes)
+        assert (result.rows, len(result.rejects)) == (ROWS, 1)
+
+
+def test_a_table_saved_by_column_is_refused():
+    with pytest.raises(InputError, match='orient="records"'):
+        read("a.json", '{"text": {"0": "one", "1": "two"}, "label": {"0": "a", "1": "b"}}')

@@ -163,3 +163,24 @@ def test_the_published_tokenizer_loads_and_can_be_built_with(project):
 def test_a_folder_with_no_tokenizer_is_refused(project):
     with pytest.raises(SpecError, match=r"tokenizer\.name: cannot use"):
         project.write("a.csv", make_rows(20)).set(tokenizer={"name": "raw"}).build()
+
+
+def test_a_damaged_copy_of_the_tokenizer_is_replaced(project):
+    project.write_day(1, make_rows(20)).build()
+    stored = Path(project.out, project.version().manifest.tokenizer.folder, "tokenizer.json")
+    stored.write_text((whole := stored.read_text()).replace('"parcel"', '"other"'))
+    project.write_day(2, make_rows(20, 2)).build()
+    assert stored.read_text() == whole
+
+
+def test_a_second_spec_cannot_take_over_a_dataset(project):
+    project.write("a.csv", make_rows(20)).write("b.csv", make_rows(20, 2)).build()
+    project.set(name="renamed").build()
+    with pytest.raises(SpecError, match="holds the dataset 'renamed'"):
+        project.set(name="copied", source={"uri": f"{project.raw}/b.csv"}).build()
+
+
+def test_the_specs_own_folder_is_not_a_glob(tmp_path):
+    Project(tmp_path / "v 2").write("a.csv", make_rows(20, 1))
+    project = Project(tmp_path / "v [12]").write("a.csv", make_rows(30))
+    assert project.set(source={"uri": "raw", "exclude": tmp_path.name}).build().rows.read == 30

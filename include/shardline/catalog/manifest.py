@@ -19,7 +19,8 @@ class SourceFile(Frozen):
 class TokenizerFacts(Frozen):
     name: str
     hash: str
-    files: list[str]
+    files: dict[str, str]
+    """Each file's SHA-256, by name."""
     model_max_length: int | None
     token_types: bool
     truncation_side: str

@@ -6,12 +6,25 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.cleaning.characters import POINT_MASK, Folding, folding
-from shardline.jit import Array, at, kernel, load8, put, read_character, shift_right, step, text_buffers
+from shardline.jit import (
+    HIGH_BITS,
+    ONES,
+    Array,
+    at,
+    first_bytes,
+    kernel,
+    load8,
+    plus,
+    put,
+    read_character,
+    shift_right,
+    step,
+    text_buffers,
+    times,
+)
 
 _C1, _C2 = 0x87C37B91114253D5 - (1 << 64), 0x4CF5AD432745937F
 _F1, _F2 = 0xFF51AFD7ED558CCD - (1 << 64), 0xC4CEB9FE1A85EC53 - (1 << 64)
-_ONES = 0x0101010101010101
-_HIGH_BITS = ~(0x7F * _ONES)
 _LONGEST_FOLD = 18 * 3
 _CHUNK = 1 << 12
 
@@ -23,9 +36,14 @@ def _rotate(value: int, bits: int) -> int:
 
 @step
 def mix(value: int) -> int:
-    value = (value ^ shift_right(value, 33)) * _F1
-    value = (value ^ shift_right(value, 33)) * _F2
+    value = times(value ^ shift_right(value, 33), _F1)
+    value = times(value ^ shift_right(value, 33), _F2)
     return value ^ shift_right(value, 33)
+
+
+@step
+def _scramble(word: int, before: int, bits: int, after: int) -> int:
+    return times(_rotate(times(word, before), bits), after)
 
 
 @step
@@ -33,15 +51,16 @@ def _murmur(words: Array, start: int, stop: int, low: int, high: int) -> tuple[i
     """MurmurHash3 (x64, 128 bits), seeded with an earlier hash so that several texts can be chained."""
     position = start
     while position + 16 <= stop:
-        low = (_rotate(low ^ _rotate(load8(words, position) * _C1, 31) * _C2, 27) + high) * 5 + 0x52DCE729
-        high = (_rotate(high ^ _rotate(load8(words, position + 8) * _C2, 33) * _C1, 31) + low) * 5 + 0x38495AB5
+        low = _rotate(low ^ _scramble(load8(words, position), _C1, 31, _C2), 27)
+        low = plus(times(plus(low, high), 5), 0x52DCE729)
+        high = _rotate(high ^ _scramble(load8(words, position + 8), _C2, 33, _C1), 31)
+        high = plus(times(plus(high, low), 5), 0x38495AB5)
         position += 16
-    first, second = min(stop - position, 8) << 2, max(stop - position - 8, 0) << 2
-    low ^= _rotate((load8(words, position) & ~(-1 << first << first)) * _C1, 31) * _C2 ^ stop - start
-    high ^= _rotate((load8(words, position + 8) & ~(-1 << second << second)) * _C2, 33) * _C1 ^ stop - start
-    low += high
-    low, high = mix(low), mix(high + low)
-    return low + high, low + high + high
+    low ^= _scramble(first_bytes(load8(words, position), stop - position), _C1, 31, _C2) ^ stop - start
+    high ^= _scramble(first_bytes(load8(words, position + 8), stop - position - 8), _C2, 33, _C1) ^ stop - start
+    low = plus(low, high)
+    low, high = mix(low), mix(plus(high, low))
+    return plus(low, high), plus(plus(low, high), high)
 
 
 @kernel
@@ -64,10 +83,10 @@ def _fold_some(
     """Fold text into `out` until that holds a chunk. Returns the position, the size and the state reached."""
     while position < stop and size < _CHUNK:
         word = load8(words, position)
-        spaces = ~(word + 0x5F * _ONES) & _HIGH_BITS
-        unusual = (word | ~(word + 0x60 * _ONES)) & _HIGH_BITS | spaces & (spaces << 8 | after_space << 7)
+        spaces = ~plus(word, 0x5F * ONES) & HIGH_BITS
+        unusual = (word | ~plus(word, 0x60 * ONES)) & HIGH_BITS | spaces & (spaces << 8 | after_space << 7)
         if not unusual and position + 8 <= stop:  # printable ASCII with single spaces
-            capitals = (word + 0x3F * _ONES) & ~(word + 0x25 * _ONES) & _HIGH_BITS
+            capitals = plus(word, 0x3F * ONES) & ~plus(word, 0x25 * ONES) & HIGH_BITS
             _append8(out, size, word | shift_right(capitals, 2))
             position, size, after_space = position + 8, size + 8, spaces < 0
             continue
@@ -93,7 +112,7 @@ def _hash_folded(text: Array, words: Array, offsets: Array, table: Folding, out:
                 size -= _CHUNK
                 for word in range(size // 8 + 1):
                     out[word] = out[_CHUNK // 8 + word]
-        hashes[row, 0], hashes[row, 1] = _murmur(out, 0, size, low, high + 1)  # so that an empty text leaves a trace
+        hashes[row, 0], hashes[row, 1] = _murmur(out, 0, size, low, high ^ 1)  # so that an empty text leaves a trace
 
 
 Buffers = tuple[Array, Array]

@@ -10,19 +10,18 @@ import numpy as np
 
 from shardline.cleaning.characters import KIND_SHIFT, LETTER, POINT_MASK, UNSPACED, Folding, folding
 from shardline.cleaning.hashing import Buffers, mix
-from shardline.jit import Array, at, kernel, put, read_character, shift_right, step
+from shardline.jit import GOLDEN, Array, at, kernel, plus, put, read_character, shift_right, step, times
 from shardline.selection.near_copies import BANDS, HASH_BITS, HASHES
 from shardline.selection.splits import seeded
 
-_GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)
 _FACTORS = (seeded(np.arange(HASHES), 1) >> np.uint64(32)).astype(np.uint32) | 1
-_ASCII = np.array([ord(chr(n).lower()) * _GOLDEN % (1 << 64) * chr(n).isalnum() for n in range(128)], np.uint64)
+_ASCII = np.array([ord(chr(n).lower()) * chr(n).isalnum() for n in range(128)]) * GOLDEN
 _LONGEST_FOLD = 18
 
 
 @step
 def _extend(word: int, letter: int) -> int:
-    return (word << 7 | shift_right(word, 57)) + letter
+    return plus(word << 7 | shift_right(word, 57), letter)
 
 
 @step
@@ -41,7 +40,7 @@ def _find_words(text: Array, position: int, stop: int, table: Folding, words: Ar
         for index in range(at(table.at, point), at(table.at, point + 1)):
             kind, letter = at(table.folded, index) >> KIND_SHIFT, at(table.folded, index) & POINT_MASK
             if kind == LETTER:
-                word = _extend(word, letter * _GOLDEN)
+                word = _extend(word, times(letter, GOLDEN))
                 continue
             put(words, count, word)
             count, word = count + (word != 0), 0
@@ -52,6 +51,11 @@ def _find_words(text: Array, position: int, stop: int, table: Folding, words: Ar
     return count + (word != 0)
 
 
+@step
+def _odd(words: Array, index: int) -> np.uint32:
+    return np.uint32(at(words, index) | 1)
+
+
 @kernel
 def _lower_minima(text: Array, offsets: Array, side: int, table: Folding, words: Array, minima: Array) -> None:
     """Lower each row's minima by its word pairs, of which the first and last have an edge of the text for a word."""
@@ -60,24 +64,19 @@ def _lower_minima(text: Array, offsets: Array, side: int, table: Folding, words:
         if count == 0:  # nothing but symbols
             words[0] = side
             for position in range(offsets[row], offsets[row + 1]):
-                words[0] = _extend(words[0], at(text, position) * _GOLDEN)
+                words[0] = _extend(words[0], times(at(text, position), GOLDEN))
             count = 1
         put(words, count, 0)
         before = 0
         for index in range(count + 1):
             word = at(words, index)
-            put(words, index, mix(before * _GOLDEN + word + side))
+            put(words, index, mix(times(before, GOLDEN) ^ word ^ side))
             before = word
         for spare in range(1, 4):
             put(words, count + spare, at(words, count))
         lowest = minima[row]
         for index in range(0, count + 1, 4):  # four at a time, to load and store the minima less often
-            a, b, c, d = (
-                at(words, index) | 1,
-                at(words, index + 1) | 1,
-                at(words, index + 2) | 1,
-                at(words, index + 3) | 1,
-            )
+            a, b, c, d = _odd(words, index), _odd(words, index + 1), _odd(words, index + 2), _odd(words, index + 3)
             for number in range(HASHES):
                 factor = _FACTORS[number]
                 least = min(np.uint32(a * factor), np.uint32(b * factor), np.uint32(c * factor), np.uint32(d * factor))
@@ -118,14 +117,14 @@ def _hash_ngrams(text: Array, offsets: Array, n: int, table: Folding, words: Arr
     size = 0
     for row in range(len(ends)):
         count = _find_words(text, offsets[row], offsets[row + 1], table, words)
-        rolling, oldest_factor = 0, 1
+        rolling, oldest_factor = 0, -1
         for index in range(count):
             put(words, index, mix(at(words, index)))
-            rolling = rolling * _GOLDEN + at(words, index)
+            rolling = plus(times(rolling, GOLDEN), at(words, index))
             if index < n:
-                oldest_factor *= _GOLDEN
+                oldest_factor = times(oldest_factor, GOLDEN)
             else:
-                rolling -= at(words, index - n) * oldest_factor
+                rolling = plus(rolling, times(at(words, index - n), oldest_factor))
             if index >= min(n, count) - 1 and size < len(grams):
                 put(grams, size, rolling)
                 size += 1

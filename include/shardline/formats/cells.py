@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from shardline.formats.records import Column, Holds, Records, Reject
 from shardline.formats.text_stream import TextStream
-from shardline.jit import Array, at, kernel, load8, put, read_character, scratch, step
+from shardline.jit import HIGH_BITS, ONES, Array, at, kernel, load8, plus, put, read_character, scratch, step
 from shardline.reasons import Reason
 
 ROWS_PER_SCAN = 1 << 16
@@ -33,8 +33,6 @@ FAULTS = (
 MALFORMED, WRONG_FIELD_COUNT, BROKEN_QUOTE, BAD_UNICODE, TOO_DEEP, REPEATED_KEY, WRONG_TYPE, HEADER = range(1, 9)
 
 TAB, LF, CR, SPACE, QUOTE, BACKSLASH = b'\t\n\r "\\'
-_ONES = 0x0101010101010101
-_HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
 _SHORT_ESCAPES = np.zeros(128, np.uint8)
 _SHORT_ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
@@ -44,8 +42,8 @@ def find_stop(text: Array, words: Array, position: int, stop: int, first: int, s
     """The next position that holds `first`, `second` or a control character, looking at 8 bytes at a time."""
     while position < stop:
         word = load8(words, position)
-        one, other = word ^ first * _ONES, word ^ second * _ONES
-        if ((one - _ONES) & ~one | (other - _ONES) & ~other | (word - SPACE * _ONES) & ~word) & _HIGH_BITS:
+        one, other = word ^ first * ONES, word ^ second * ONES
+        if (plus(one, -ONES) & ~one | plus(other, -ONES) & ~other | plus(word, -SPACE * ONES) & ~word) & HIGH_BITS:
             byte = at(text, position)
             while byte != first and byte != second and byte >= SPACE:
                 position += 1
@@ -175,7 +173,7 @@ def collect(
         _copy_cells(stream.text, cells, number, quote, escape, data, offsets)
         valid = np.packbits(kinds > NULL, bitorder="little")
         array = pa.Array.from_buffers(pa.large_string(), len(cells), list(map(pa.py_buffer, (valid, offsets, data))))
-        if column.holds is Holds.KEY and (numbers := kinds == NUMBER).any():
+        if column.holds in (Holds.KEY, Holds.LABEL) and (numbers := kinds == NUMBER).any():
             array = _with_plain_numbers(array, numbers)
         arrays.append(array)
     return Records(records[:, LINE].copy(), arrays, rejects, raw_bytes)

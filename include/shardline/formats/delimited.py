@@ -9,11 +9,13 @@ from shardline.formats import cells as c
 from shardline.formats import delimited_scan as scan
 from shardline.formats.delimited_scan import Dialect
 from shardline.formats.header import Header, find_header
-from shardline.formats.records import Records
+from shardline.formats.records import Holds, Records
+from shardline.formats.repeated_headers import flag_headers
 from shardline.formats.text_stream import TextStream, open_text
 from shardline.jit import Array, padded
 
 _ANY_WIDTH = 1 << 30
+_NO_COLUMNS = np.zeros(0, np.int64)
 _SAMPLE_ROWS = 1000
 _ENOUGH_EVIDENCE = 100
 
@@ -23,28 +25,23 @@ def read_delimited(stream: TextStream, usual_delimiter: str = ",") -> Iterator[R
     header = find_header(request, stream.head, usual_delimiter)
     stream.skip(header.end, header.lines)
     column_of = np.full(len(header.names), -1)
-    names = []
     for number, column in enumerate(request.columns):
-        position = request.position_of(column.name, header.names)
-        names.append(b"" if position is None else header.names[position].encode())
-        if position is not None:
+        if (position := request.position_of(column.name, header.names)) is not None:
             if column_of[position] >= 0:
                 raise InputError(f"{request.uri}: the spec names the column {column.name!r} in two spellings. Use one.")
             column_of[position] = number
             request.found.add(column.name)
-    name_bytes, name_offsets = padded(*names), np.cumsum([0, *map(len, names)])
 
-    dialect = _dialect(stream, header, column_of)
-    # With one column, a text that spells its name cannot be told from a header.
-    headers_show = len(request.found) > 1
-    quotes_proven = bool(request.layout.quote) or header.quoted or header.delimiter == "\t"
+    dialect, labels = _dialect(stream, header, column_of)
+    # Where there are labels, the scanner tells by them whether a quote has joined records.
+    quotes_proven = bool(request.layout.quote) or header.quoted or header.delimiter == "\t" or int(labels.sum()) > 1
     doubtful_line = 0
-    for records, cells in _scan(stream, dialect, column_of):
+    for records, cells in _scan(stream, dialect, column_of, labels):
         if not quotes_proven:
             quotes_proven = bool((records[:, c.DETAIL] & scan.NEEDS_QUOTES).any())
             doubtful_line = doubtful_line or _first_doubtful_line(stream, records)
-        if headers_show:
-            scan.flag_headers(stream.text, records, cells, name_bytes, name_offsets)
+        if len(request.found) > 1:  # with one column, a text that spells its name cannot be told from a header
+            flag_headers(stream, header, column_of, records, cells)
         yield c.collect(stream, records, cells, request.columns, dialect.quote, dialect.escape)
     if doubtful_line and not quotes_proven:
         raise InputError(
@@ -53,68 +50,66 @@ def read_delimited(stream: TextStream, usual_delimiter: str = ",") -> Iterator[R
         )
 
 
-def _scan(stream: TextStream, dialect: Dialect, column_of: Array) -> Iterator[tuple[Array, Array]]:
+def _scan(stream: TextStream, dialect: Dialect, column_of: Array, labels: Array) -> Iterator[tuple[Array, Array]]:
     state = np.array([stream.line, 0])
     position = 0
     while stream.advance(position):
         records, cells = c.scan_buffers(stream.size, len(stream.request.columns))
         position, count = 0, len(records)
         while count == len(records):
-            count, position = scan.scan_delimited(
-                stream.text,
-                stream.words,
-                position,
-                stream.size,
-                stream.final,
-                dialect,
-                column_of,
-                state,
-                records,
-                cells,
-            )
+            window = stream.text, stream.words, position, stream.size, stream.final
+            count, position = scan.scan_delimited(*window, dialect, column_of, labels, state, records, cells)
             stream.line = int(state[scan.LINE])
             if count:
                 yield records[:count], cells[:count]
 
 
-def _dialect(stream: TextStream, header: Header, column_of: Array) -> Dialect:
+def _dialect(stream: TextStream, header: Header, column_of: Array) -> tuple[Dialect, Array]:
+    """How the file is written, and the labels of its first records."""
     request, layout = stream.request, stream.request.layout
     quote = scan.NO_QUOTE if layout.quote == "none" else ord(layout.quote or '"')
     escape = quote if layout.escape in (None, "none") else ord(layout.escape or "")
     named = max(number for number, name in enumerate(header.names, 1) if name.strip())
+    wanted = {field: request.columns[number] for field, number in enumerate(column_of.tolist()) if number >= 0}
     # A stray delimiter shifts cells right. That shows only if the last cell is one that is never empty.
-    shift_shows = column_of[named - 1] >= 0 and request.columns[column_of[named - 1]].required
-    widest = _ANY_WIDTH if shift_shows else len(header.names)
-    dialect = Dialect(ord(header.delimiter), quote, escape, header.lone_cr_ends_line, len(header.names), named, widest)
+    widest = _ANY_WIDTH if named - 1 in wanted and wanted[named - 1].required else len(header.names)
+    label_field = next(
+        (field for field, column in wanted.items() if column.holds is Holds.LABEL and not layout.quote), -1
+    )
+    dialect = Dialect(
+        ord(header.delimiter), quote, escape, header.lone_cr_ends_line, len(header.names), named, widest, label_field
+    )
 
-    if header.delimiter == "\t" and not (layout.quote or header.quoted or _shows_quoting(stream, header, dialect)):
+    labels = np.zeros(scan.LABEL_SLOTS, np.uint8)
+    details = _sample(stream, dialect, labels)
+    if header.delimiter == "\t" and not (
+        layout.quote or header.quoted or _shows_quoting(stream, header, dialect, labels)
+    ):
         dialect = dialect._replace(quote=scan.NO_QUOTE, escape=scan.NO_QUOTE)
-    widths = _sample(stream, dialect) >> scan.MARK_BITS
-    usual = int(np.bincount(widths).argmax()) if len(widths) else dialect.width
-    if usual > dialect.width:  # every row ends in a delimiter that the header lacks
-        return dialect._replace(width=-1, widest=max(usual, widest))
-    return dialect._replace(width=usual) if usual >= named else dialect
+    usual = int(np.bincount(details >> scan.MARK_BITS).argmax()) if len(details) else dialect.width
+    ends_empty = np.count_nonzero(details & scan.ENDS_FILLED) < len(details) / 2
+    if usual > dialect.width or (usual > named and ends_empty):  # rows end in a delimiter, and nothing belongs after it
+        return dialect._replace(width=-1, widest=max(usual, widest)), labels
+    return dialect._replace(width=usual) if usual >= named else dialect, labels
 
 
-def _sample(stream: TextStream, dialect: Dialect) -> Array:
+def _sample(stream: TextStream, dialect: Dialect, labels: Array) -> Array:
     """The details of the first records, which do not depend on the block size."""
     text, size = padded(stream.head), len(stream.head)
     records, cells = c.scan_buffers(min(size, _SAMPLE_ROWS), 0)
-    no_columns, state = np.zeros(0, np.int64), np.zeros(2, np.int64)
-    count, _ = scan.scan_delimited(
-        text, text.view(np.int64), 0, size, stream.head_is_all, dialect, no_columns, state, records, cells
-    )
+    window = text, text.view(np.int64), 0, size, stream.head_is_all
+    count, _ = scan.scan_delimited(*window, dialect, _NO_COLUMNS, labels, np.zeros(2, np.int64), records, cells)
     return records[:count, c.DETAIL]
 
 
-def _shows_quoting(stream: TextStream, header: Header, dialect: Dialect) -> bool:
+def _shows_quoting(stream: TextStream, header: Header, dialect: Dialect, labels: Array) -> bool:
     """Tab-separated files come with and without quoting. Tell which by how this one uses its quotes."""
     if stream.head_is_all and b'"' not in stream.head:
         return False
     needed = stray = quoted = total = 0
     with open_text(stream.request) as again:
         again.skip(header.end, header.lines)
-        for records, _ in _scan(again, dialect, np.zeros(0, np.int64)):
+        for records, _ in _scan(again, dialect, _NO_COLUMNS, labels.copy()):
             marks = records[:, c.DETAIL]
             is_stray = marks & (scan.STRAY_QUOTE | scan.SWALLOWS_LINES) != 0
             is_needed = ~is_stray & (marks & scan.NEEDS_QUOTES != 0)

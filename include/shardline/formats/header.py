@@ -11,6 +11,7 @@ from shardline.errors import InputError
 from shardline.formats.records import Request, fold_name
 
 LINES_SEARCHED = 200
+_TALLEST_HEADER = 20
 _DELIMITERS = ",;\t|"
 _LINE = re.compile(rb"([^\r\n]*)(\r*\n|\r|$)")
 
@@ -33,7 +34,7 @@ def find_header(request: Request, head: bytes, usual_delimiter: str) -> Header:
     required = {fold_name(name) for name in request.required}
     closest: list[str] = []
     best = (-1, False, 0)
-    for number, (line, match) in enumerate(_lines(head), 1):
+    for number, line, match in _candidates(head, layout.quote or '"'):
         for delimiter in delimiters:
             names = _cells(request, line, delimiter)
             present = required.intersection(map(fold_name, names))
@@ -55,14 +56,27 @@ def _declared_header(request: Request, names: list[str], head: bytes, delimiters
         for cells in (_cells(request, line, delimiter) for line in lines):
             fits[delimiter] += len(cells) >= len(names) and not any(cells[len(names) :])
     (delimiter, count), *others = fits.most_common()
-    if len(names) > 1 and others and others[0][1] == count > 0 and delimiter != delimiters[0]:
+    if len(names) > 1 and others and others[0][1] == count > 0 and delimiters[0] != "\t":
         raise InputError(f"{request.uri} could be split at {delimiter!r} or {others[0][0]!r}. Set source.delimiter.")
     lone_cr = head.count(b"\r") - head.count(b"\r\n") > head.count(b"\n")
     return Header(names, delimiter if len(names) > 1 else delimiters[0], 0, 0, lone_cr, False)
 
 
-def _lines(head: bytes) -> Iterator[tuple[str, re.Match[bytes]]]:
-    for match in islice(_LINE.finditer(head), LINES_SEARCHED):
+def _candidates(head: bytes, quote: str) -> Iterator[tuple[int, str, re.Match[bytes]]]:
+    """Each line, with its number. One that leaves a quote open is first tried with the lines that close it."""
+    for number, (line, match) in enumerate(_lines(head), 1):
+        if line.count(quote) % 2:
+            joined = line
+            for extra, (following, last) in enumerate(islice(_lines(head, match.end()), _TALLEST_HEADER), 1):
+                joined += f" {following}"
+                if joined.count(quote) % 2 == 0:
+                    yield number + extra, joined[: 1 << 17], last
+                    break
+        yield number, line, match
+
+
+def _lines(head: bytes, start: int = 0) -> Iterator[tuple[str, re.Match[bytes]]]:
+    for match in islice(_LINE.finditer(head, start), LINES_SEARCHED):
         # The head is valid UTF-8, but may stop inside a character. `csv` refuses fields over 128 KiB.
         yield match[1][: 1 << 17].decode(errors="ignore"), match
 

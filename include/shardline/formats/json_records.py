@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from shardline.errors import InputError
 from shardline.formats import cells as c
 from shardline.formats import json_scan
 from shardline.formats.records import Column, Holds, Records
@@ -26,6 +27,7 @@ def read_json(stream: TextStream) -> Iterator[Records]:
     state = np.array([stream.line, 0, 0])
     position = sound_count = record_count = 0
     example = b""
+    only_wrong_types = True
     while stream.advance(position):
         records, cells = c.scan_buffers(stream.size, len(request.columns))
         position, count = 0, len(records)
@@ -42,11 +44,17 @@ def read_json(stream: TextStream) -> Iterator[Records]:
                 request.found.update(column.name for column, seen in zip(request.columns, present, strict=True) if seen)
                 start, stop = records[parsed.argmax(), : c.LINE]
                 example = example or stream.text[start:stop].tobytes()
+            only_wrong_types &= bool((records[:count, c.FAULT] == c.WRONG_TYPE).all())
             sound_count, record_count = sound_count + int(parsed.sum()), record_count + count
             yield c.collect(stream, records[:count], cells[:count], request.columns, -1, c.BACKSLASH)
     if position < stream.size or state[json_scan.IN_ARRAY]:
         raise request.damaged(f"the JSON breaks off or is not valid from line {stream.line}")
     _require_columns(stream, record_count, sound_count, example)
+    if record_count and only_wrong_types:
+        raise InputError(
+            f"{request.uri} has lists or objects where one value is expected. Name a nested field by its dotted path, "
+            'set task.multi_label for lists of labels, or save one object a row (in pandas, orient="records").'
+        )
 
 
 @lru_cache

@@ -1,6 +1,7 @@
 """Checks JSON records against the grammar and finds the wanted fields, building no object.
 
 Library parsers either give up a whole block for one bad record, or make a Python object of every value.
+A function that skips something returns the position after it, or else `~position` of what is wrong.
 """
 
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from shardline.jit import Array, at, kernel, load8, step
 
 MAX_DEPTH = 256
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY, COMMA, COLON, DOT, PLUS, MINUS, ZERO = b"{}[],:.+-0"
-_BAD = -1
+_LOOKAHEAD = 64
 _BOM = int.from_bytes(b"\xef\xbb\xbf", "little")
 _LITERALS = tuple(
     (int.from_bytes(word, "little"), len(word), kind)
@@ -65,7 +66,7 @@ def _skip_digits(text: Array, position: int) -> int:
     start = position
     while ZERO <= at(text, position) <= ZERO + 9:
         position += 1
-    return position if position > start else _BAD
+    return position if position > start else ~position
 
 
 @step
@@ -74,9 +75,9 @@ def _skip_number(text: Array, words: Array, position: int) -> int:
     if load8(words, position) == _INFINITY:
         return position + 8
     position = position + 1 if at(text, position) == ZERO else _skip_digits(text, position)
-    if position != _BAD and at(text, position) == DOT:
+    if position >= 0 and at(text, position) == DOT:
         position = _skip_digits(text, position + 1)
-    if position != _BAD and at(text, position) | 0x20 == 0x65:
+    if position >= 0 and at(text, position) | 0x20 == 0x65:
         position = _skip_digits(text, position + 1 + (at(text, position + 1) in (PLUS, MINUS)))
     return position
 
@@ -88,15 +89,15 @@ def _skip_string(text: Array, words: Array, position: int, stop: int) -> tuple[i
     while position < stop and at(text, position) == BACKSLASH:
         point, position = c.read_json_character(text, position)
         if point < 0:
-            return _BAD, kind
+            return ~position, kind
         kind = c.HALF_CHARACTER if 0xD800 <= point < 0xE000 else max(kind, c.JSON_ESCAPED)
         position = c.find_stop(text, words, position, stop, QUOTE, BACKSLASH)
-    return position + 1 if position < stop and at(text, position) == QUOTE else _BAD, kind
+    return position + 1 if position < stop and at(text, position) == QUOTE else ~position, kind
 
 
 @step
 def _skip_scalar(text: Array, words: Array, position: int, stop: int) -> tuple[int, int]:
-    """The position after the value here, or _BAD, and the kind of cell that it makes."""
+    """The position after the value here, and the kind of cell that it makes."""
     if at(text, position) == QUOTE:
         return _skip_string(text, words, position, stop)
     for word, length, kind in _LITERALS:
@@ -107,10 +108,10 @@ def _skip_scalar(text: Array, words: Array, position: int, stop: int) -> tuple[i
 
 @step
 def _read_key(text: Array, words: Array, position: int, stop: int, exact: int, loose: int) -> tuple[int, int, int]:
-    """The position of the key's value, or _BAD, and the hashes of the path that the key extends."""
-    end = _skip_string(text, words, position, stop)[0] if at(text, position) == QUOTE else _BAD
-    if end == _BAD:
-        return _BAD, exact, loose
+    """The position of the key's value, and the hashes of the path that the key extends."""
+    end = _skip_string(text, words, position, stop)[0] if at(text, position) == QUOTE else ~position
+    if end < 0:
+        return end, exact, loose
     if exact != _INSIDE_ARRAY:
         exact, loose = extend_path(exact, loose, DOT)
         position += 1
@@ -118,7 +119,7 @@ def _read_key(text: Array, words: Array, position: int, stop: int, exact: int, l
             point, position = c.read_json_character(text, position)
             exact, loose = extend_path(exact, loose, point)
     end = _skip_space(text, end, stop)
-    return _skip_space(text, end + 1, stop) if end < stop and at(text, end) == COLON else _BAD, exact, loose
+    return _skip_space(text, end + 1, stop) if end < stop and at(text, end) == COLON else ~end, exact, loose
 
 
 @step
@@ -139,7 +140,7 @@ def _offer(wanted: Wanted, cells: Array, row: int, exact: int, loose: int, start
 def _read_record(
     text: Array, words: Array, position: int, stop: int, wanted: Wanted, cells: Array, row: int
 ) -> tuple[int, int]:
-    """The position after the JSON value here, or _BAD, and its fault."""
+    """The position after the JSON value here, and its fault."""
     for column in range(len(wanted.exact)):
         wanted.matched[column] = 0
         c.set_cell(cells, row, column, 0, 0, c.ABSENT)
@@ -149,14 +150,14 @@ def _read_record(
         start, byte = position, at(text, position)
         if byte in (OPEN_OBJECT, OPEN_ARRAY):
             if depth == MAX_DEPTH:
-                return _BAD, c.TOO_DEEP
+                return ~position, c.TOO_DEEP
             stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3] = byte + 2, start, exact, loose
             depth += 1
             position = _skip_space(text, position + 1, stop)
             has_member = at(text, position) != byte + 2  # in ASCII, a closing bracket is its opening one plus 2
         else:
             position, kind = _skip_scalar(text, words, position, stop)
-            if position == _BAD or depth == 0:
+            if position < 0 or depth == 0:
                 return position, c.MALFORMED
             quoted = byte == QUOTE
             if _offer(wanted, cells, row, exact, loose, start + quoted, position - quoted, kind):
@@ -170,7 +171,7 @@ def _read_record(
                 break
             depth -= 1
             if position >= stop or at(text, position) != stack[depth, 0]:
-                return _BAD, c.MALFORMED
+                return ~position, c.MALFORMED
             position += 1
             if depth == 0:
                 return position, fault
@@ -181,7 +182,7 @@ def _read_record(
             exact = _INSIDE_ARRAY
         else:
             position, exact, loose = _read_key(text, words, position, stop, exact, loose)
-    return _BAD, c.MALFORMED
+    return min(position, ~position), c.MALFORMED
 
 
 @step
@@ -203,19 +204,31 @@ def _ends_record(text: Array, position: int, line_stop: int) -> bool:
 
 
 @step
-def _next_sibling(text: Array, words: Array, start: int, stop: int, indent: int) -> int:
-    """Where reading can go on after a broken record: the next line that opens one at no deeper indentation."""
-    position = c.line_end(text, words, start, stop, True)
-    while position < stop:
-        first = position + 1
-        while at(text, first) in (SPACE, TAB):
-            first += 1
-        if first < stop and at(text, first) in (OPEN_OBJECT, CLOSE_ARRAY) and first - position - 1 <= indent:
-            closes_a_field = at(text, first) == CLOSE_ARRAY and at(text, first + 1) == COMMA
-            if not closes_a_field:
+def _end_of_broken(text: Array, words: Array, start: int, stop: int, indent: int, by_line: bool) -> int:
+    """Where a record that is not valid JSON ends, or -1: where its brackets close, or else where the next begins."""
+    first_key = load8(words, _skip_space(text, start + 1, stop))
+    depth, column, previous, in_string, line_is_blank = 0, indent, 0, False, False
+    for position in range(start, stop):
+        byte = at(text, position)
+        if position > start and byte in (OPEN_OBJECT, CLOSE_ARRAY):
+            nested = previous in (COLON, OPEN_ARRAY) or (by_line and previous == COMMA)
+            starts_alike = byte == OPEN_OBJECT and load8(words, _skip_space(text, position + 1, stop)) == first_key
+            outdented = line_is_blank and column <= indent and at(text, position + 1) != COMMA
+            if outdented or (starts_alike and not nested):
                 return position
-        position = c.line_end(text, words, first, stop, True)
-    return _BAD
+        if byte == QUOTE and previous != BACKSLASH:
+            in_string = not in_string
+        elif not in_string:
+            depth += (byte == OPEN_OBJECT) - (byte == CLOSE_OBJECT)
+            if byte == CLOSE_OBJECT and depth == 0 and not by_line:
+                return position + 1
+        if byte in (LF, CR):
+            column, in_string, line_is_blank = 0, False, True
+        else:
+            column += 1
+            if byte not in (SPACE, TAB):
+                previous, line_is_blank = 0 if byte == previous == BACKSLASH else byte, False
+    return -1
 
 
 # What a scan carries over to the next one.
@@ -258,12 +271,12 @@ def scan_json(
         if by_line and line_stop == stop and not final:
             break
         end, fault = _read_record(text, words, position, line_stop, wanted, cells, row)
-        if by_line:
-            if end == _BAD or fault == c.MALFORMED or not _ends_record(text, end, line_stop):
-                end, fault = line_stop, fault or c.MALFORMED
-        elif end == _BAD:
-            end = _next_sibling(text, words, position, stop - (not final), state[INDENT])
-        if end == _BAD or (end == stop and not final):
+        if end < 0 or (by_line and (fault == c.MALFORMED or not _ends_record(text, end, line_stop))):
+            if not (by_line or final) and ~end + _LOOKAHEAD >= stop:  # only the window's edge is wrong with it
+                break
+            end = _end_of_broken(text, words, position, line_stop, state[INDENT], by_line)
+            end, fault = line_stop if by_line and end < 0 else end, fault or c.MALFORMED
+        if end < 0 or (end + _LOOKAHEAD >= stop and not (by_line or final)):
             break
         c.set_record(records, row, position, end, state[LINE], fault or _fault_in_cells(wanted, cells, row))
         row += 1

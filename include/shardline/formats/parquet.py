@@ -66,4 +66,6 @@ def _as_text(request: Request, column: Column, values: pa.Array) -> pa.Array:
         return pa.array(cells, pa.large_string())
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
-    return values.cast(pa.large_string())
+    texts = values.cast(pa.large_string())
+    texts.validate(full=True)  # Parquet's writers do not all check their UTF-8
+    return texts

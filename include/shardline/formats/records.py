@@ -23,7 +23,9 @@ class Holds(Enum):
 
     TEXT = "text"
     KEY = "key"
-    """A label or group: the JSON numbers 1 and 1.0 are both "1"."""
+    """Such as a group: the JSON numbers 1 and 1.0 are both "1"."""
+    LABEL = "label"
+    """A key with few values, by which a line can be told to be a record."""
     ANYTHING = "anything"
     """Lists and objects too, as JSON."""
 

@@ -23,7 +23,7 @@ class ClassificationKind(Kind):
         super().__init__(spec)
         self._task = task
         self.identity = self.prompt = task.text
-        label = Column(task.label, Holds.ANYTHING if task.multi_label else Holds.KEY)
+        label = Column(task.label, Holds.ANYTHING if task.multi_label else Holds.LABEL)
         self.task_columns = [*map(Column, task.text), label]
         self._declared = LabelNames(task.labels) if task.labels else None
         self._renamed = LabelNames(task.rename)

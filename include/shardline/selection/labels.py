@@ -18,7 +18,8 @@ def split_labels(joined: str) -> list[str]:
 
 
 def fold_label(label: str) -> str:
-    return unicodedata.normalize("NFC", label.strip().casefold())
+    """pandas writes the label 1 as 1.0 once any label of the file is missing."""
+    return re.sub(r"^(-?(?:0|[1-9][0-9]*))\.0$", r"\1", unicodedata.normalize("NFC", label.strip().casefold()))
 
 
 class LabelNames:
@@ -44,7 +45,7 @@ class Classes:
         """Each spelling's class, named as declared or else by its commonest spelling."""
         self._first_day: dict[str, date] = {}
         among_declared, commonest = LabelNames(self._declared), dict[str, str]()
-        for spelling in sorted(counts, key=lambda spelling: (-counts[spelling], spelling)):
+        for spelling in sorted(counts, key=lambda spelling: (spelling.endswith(".0"), -counts[spelling], spelling)):
             number = among_declared.find(spelling)
             name = commonest.setdefault(fold_label(spelling), spelling) if number is None else self._declared[number]
             self.name_of[spelling] = name

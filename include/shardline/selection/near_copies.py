@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardline.jit import Array, at, kernel, put, shift_right, step
+from shardline.jit import GOLDEN, ONES, Array, at, kernel, put, shift_right, step, times
 from shardline.selection.fates import NEAR_COPY, NEAR_DUPLICATE, TEST
 
 HASHES, HASH_BITS, BANDS = 128, 4, 16
@@ -19,7 +19,6 @@ BUCKET_ROWS = 16
 """Only this many rows of a split stand for a bucket, so that a template cannot make the search quadratic."""
 
 _EMPTY = 0
-_GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)
 _NIBBLE_ONES = 0x1111111111111111
 _THREADS = 4
 
@@ -75,15 +74,15 @@ def _are_near(search: Search, row: int, other: int) -> bool:
     for index in range(BANDS // 2):
         differs = search.wide[row, index] ^ search.wide[other, index]
         differs = (differs | differs >> 1 | differs >> 2 | differs >> 3) & _NIBBLE_ONES
-        low, high = low + (differs & 0x0101010101010101), high + (differs >> 4 & 0x0101010101010101)
-    return shift_right((low + high) * 0x0101010101010101, 56) <= MOST_DIFFERENCES
+        low, high = low + (differs & ONES), high + (differs >> 4 & ONES)
+    return shift_right(times(low + high, ONES), 56) <= MOST_DIFFERENCES
 
 
 @step
 def _search_bucket(search: Search, row: int, band: int, table: Array) -> tuple[int, int, int]:
     """The row's fate given the earlier rows of one bucket, its entry, and the slot for that (or -1 if it is full)."""
     split = at(search.fates, row)
-    hashed = (search.signatures[row, band] << 4 | band) * _GOLDEN
+    hashed = times(search.signatures[row, band] << 4 | band, GOLDEN)
     slot, tag, alike = shift_right(hashed, 32) * len(table) >> 32, hashed << 16 >> 32 | 1, 0
     while at(table, slot) != _EMPTY:
         entry = at(table, slot)

@@ -3,8 +3,7 @@
 import os
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, TypeVar, get_args
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
@@ -43,7 +42,7 @@ def _locate(uri: str, info: ValidationInfo) -> str:
     if not found:
         return from_spec_folder(uri, info)
     if scheme == "file":
-        return from_spec_folder(url2pathname(urlsplit(uri).path), info)
+        return from_spec_folder(unquote(rest), info)
     if scheme not in ("s3", "hf"):
         raise ValueError(f"{scheme}:// is not supported; use a path, s3:// or hf://")
     if "@" in rest.partition("/")[0]:

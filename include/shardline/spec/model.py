@@ -19,7 +19,16 @@ from shardline.spec.source import DATE_MARK, Source
 from shardline.spec.splitting import Balance, Split
 from shardline.spec.tasks import Task
 
-SHARD_COLUMNS = ("input_ids", "attention_mask", "token_type_ids", "labels", "seq_lengths")
+SHARD_COLUMNS = (
+    "input_ids",
+    "attention_mask",
+    "token_type_ids",
+    "labels",
+    "seq_lengths",
+    "__file__",
+    "__line__",
+    "__label__",
+)
 
 
 def _folder_or_hub_name(name: str, info: ValidationInfo) -> str:
@@ -58,7 +67,9 @@ class Output(Section):
     @model_validator(mode="after")
     def _no_clash(self) -> Self:
         if clashes := [name for name in self.keep if name in SHARD_COLUMNS or self.keep.count(name) > 1]:
-            raise ValueError(f"shards would have two columns named {clashes[0]!r}; take it out of keep")
+            raise ValueError(
+                f"{clashes[0]!r} is listed twice or names a column that Shardline makes; take it out of keep"
+            )
         return self
 
 
@@ -97,6 +108,10 @@ class Spec(Section):
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         split, single_label = self.split, self.task.kind == "classification" and not self.task.multi_label
+        if DATE_MARK in self.output.uri:
+            raise ValueError("output.uri cannot have {date}: all of a dataset's versions share one folder")
+        if any(f"{uri}/".startswith(f"{self.output.uri}/") for uri, _ in self.source.places):
+            raise ValueError("the source lies inside output.uri; give the dataset a folder of its own")
         if split.stratify and self.source.dated:
             raise ValueError(
                 "split.stratify cannot go with {date}: exact shares depend on every row, so each new day would move "

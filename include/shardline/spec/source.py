@@ -60,7 +60,7 @@ class Source(Layout):
     splits: dict[SplitName, OneOrMore[Location]] | None = None
     """Ready-made splits, instead of `uri`."""
     exclude: OneOrMore[Name] = []
-    """Globs of files to leave out, matched against the end of each path."""
+    """Globs of files or folders to leave out, at any depth, as in .gitignore."""
     window_days: PositiveInt | None = None
     """Cover only this many days, ending at the data date."""
 

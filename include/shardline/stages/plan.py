@@ -19,6 +19,7 @@ from shardline.stages.run import Progress, Run, log, logged_progress
 from shardline.storage import open_store
 from shardline.storage.listing import Found, list_source
 from shardline.tokenization.pinning import pin_tokenizer
+from shardline.wording import some
 
 Place = tuple[list[Found], SplitName | None]
 
@@ -42,6 +43,8 @@ def draft_plan(spec: Spec, day: date | None, progress: Progress = logged_progres
     store = open_store(spec.output.uri)
     pointer = read_pointer(store)
     places = _list_places(spec)
+    if early := [file.uri for files, _ in places for file in files if file.day and file.day > _today_anywhere(now)]:
+        log.warning(f"Not read, since their day has not come: {some(early)}")
     data_date = day or _default_date(spec, places, pointer, now.date())
     hooks, evaluation = hook_sources(spec.clean.hooks), _evaluation_files(spec)
     bundles = _bundles(spec, places, data_date, keys.cleaning_key(spec, hooks, evaluation))
@@ -64,8 +67,18 @@ def draft_plan(spec: Spec, day: date | None, progress: Progress = logged_progres
         batches=into_batches(unread, spec.airflow),
     )
     run = Run(drafted, artifacts, progress)
+    _require_same_dataset(run)
     require_consent(run, cleaned=False)
     return run, folder
+
+
+def _require_same_dataset(run: Run) -> None:
+    spec, base = run.spec, run.base
+    if base and base.name != spec.name and base.spec["source"] != spec.source.model_dump(mode="json"):
+        raise SpecError(
+            f"{run.store.root} holds the dataset {base.name!r}, built from another source. Give {spec.name!r} an "
+            "output.uri of its own. To rename a dataset, change its name and its source in separate builds."
+        )
 
 
 def _check_day(spec: Spec, day: date | None, now: datetime) -> None:

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 
 from shardline.catalog.label_list import extend_labels
 from shardline.errors import InputError
+from shardline.reasons import ADVICE
 from shardline.selection.labels import Classes
 from shardline.spec.base import SPLITS
 from shardline.stages import keys
@@ -59,7 +60,8 @@ def _require_rows_and_columns(run: Run) -> None:
         files = some([file.uri for bundle in run.plan.bundles for file in bundle.files])
         reasons = sum((Counter(unit.counts.set_aside) for unit, _ in run.units), Counter[str]())
         why = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common()) or "there are no records"
-        raise InputError(f"No usable rows in {files}: {why}. Check the files, and the spec's task and clean sections.")
+        advice = next((ADVICE[reason] for reason in reasons if reason in ADVICE), "Check the spec against the files.")
+        raise InputError(f"No usable rows in {files}: {why}. {advice}")
     found = {column for cleaned in run.cleaned for column in cleaned.columns}
     if absent := [column for column in run.spec.output.keep if column not in found]:
         raise InputError(f"output.keep names {absent[0]!r}, but no file has that column. Correct it or take it out.")
@@ -107,10 +109,19 @@ def _notices(run: Run, classes: Classes, labels: list[str]) -> list[str]:
     if empty := [uri for cleaned in run.cleaned for uri in cleaned.empty_files]:
         notices.append(f"Passed over, with no records: {some(empty)}.")
     if merged := [" = ".join(map(repr, spellings)) for spellings in classes.merged().values()]:
-        notices.append(f"Labels that differ only by case are one class: {some(merged)}.")
+        notices.append(f"Labels that differ only by case or a final .0 are one class: {some(merged)}.")
     declared = getattr(run.spec.task, "labels", None)
     if declared and list(classes.ids(labels).values()) != list(range(len(declared))):
         notices.append("task.labels is not in id order, since published ids never change. Go by class_weights.json.")
+    if (
+        not declared
+        and "0" in labels
+        and (moved := [n for at, n in enumerate(labels) if n.isdecimal() and n != str(at)])
+    ):
+        notices.append(
+            f"These labels are not their own ids: {some(moved)}. Go by class_weights.json; or, in a new dataset, "
+            "list them in task.labels and any stand-in for no label in task.unlabelled."
+        )
     limit = run.plan.tokenizer.model_max_length
     if limit and run.plan.max_length > limit:
         notices.append(f"tokenizer.max_length is {run.plan.max_length}, but the model states a limit of {limit}.")

@@ -1,5 +1,6 @@
 """What a worker of `tokenize` does with one unit."""
 
+import hashlib
 from collections import Counter
 
 import numpy as np
@@ -28,9 +29,10 @@ class UnitTokenizer:
     def __init__(self, plan: Plan, artifacts: Artifacts, kernels_trusted: bool, text_bytes: int, cores: int) -> None:
         self._plan, self._artifacts, self._trusted = plan, artifacts, kernels_trusted
         self._kind = kind_of(plan.spec)
-        definition = artifacts.store.read(f"{plan.tokenizer.folder}/{DEFINITION}")
-        if definition is None:
-            raise CacheLost(f"{artifacts.store.uri(plan.tokenizer.folder)} was deleted. Start a new build.")
+        definition = artifacts.store.read(path := f"{plan.tokenizer.folder}/{DEFINITION}")
+        if definition is None or hashlib.sha256(definition).hexdigest() != plan.tokenizer.files[DEFINITION]:
+            artifacts.store.delete([path])
+            raise CacheLost(f"{artifacts.store.uri(path)} is lost or damaged. Start a new build.")
         self._reference = Reference(definition.decode(), self._kind.framing(plan.tokenizer, plan.max_length))
         self._driver = None
         if kernels_trusted:

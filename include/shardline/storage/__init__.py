@@ -1,7 +1,6 @@
 """Local folders and S3 behind one small interface."""
 
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote
 
 from shardline.errors import SpecError
 from shardline.storage.base import Entry, Source, Store
@@ -16,7 +15,7 @@ def open_store(uri: str) -> Store:
 
         return S3Store(uri)
     if uri.startswith("file://"):
-        uri = url2pathname(urlsplit(uri).path)
+        uri = unquote(uri.removeprefix("file://"))
     if "://" in uri:
         raise SpecError(f"{uri}: a dataset cannot be stored there. Use a folder or an s3:// URI.")
     from shardline.storage.local import LocalStore

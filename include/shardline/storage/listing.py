@@ -9,9 +9,11 @@ from shardline.errors import InputError
 from shardline.spec.source import DATE_MARK
 from shardline.storage import Entry, open_source
 
-_WILDCARD = re.compile(r"\{date\}|\*\*/|\*+|\?|\[[^\]/]+\]")
-_LITTER = re.compile(r"(^|/)(\.|~\$|_temporary/|__MACOSX/|_delta_log/|_spark_metadata/)|_\$folder\$$")
-_MARKER = re.compile(r"(^|/)(_[^/.]*|_SUCCESS\.[^/]*|Thumbs\.db|desktop\.ini)$")
+_WILDCARD = re.compile(r"\{date\}|\*\*/|\*+|\?|\[[^\]/]+\](?=[^/]*\.[^/]*$)")
+_LITTER = re.compile(r"(^|/)(\.|~\$|_[^/=]*/)|(_\$folder\$|\.crc|\.tmp|\._COPYING_)$")
+_MARKER = re.compile(
+    r"(^|/)(_[^/.]*|_SUCCESS\.[^/]*|_(manifest|metadata|schema)\.json|Icon\r|Thumbs\.db|desktop\.ini)$"
+)
 
 
 class Found(NamedTuple):
@@ -42,13 +44,13 @@ def list_source(uri: str, exclude: Sequence[str] = (), only_day: date | None = N
         entries = list(open_source(root).list(start))
     wanted = re.compile(f"{_translate(pattern)}(?P<below>/.*)?" if pattern else "(?P<below>.*)", re.DOTALL)
     misdated = re.compile(f"{_translate(pattern, '[0-9][^/]*')}(/|$)") if DATE_MARK in pattern else None
-    excluded = [re.compile(f"(^|/){_translate(glob.rstrip('/'))}(/|$)") for glob in exclude]
+    excluded = [re.compile(f"(^|/){_translate(glob.rstrip('/'))}(?=/|$)") for glob in exclude]
 
     listing = Listing([], set())
     for entry in sorted(entries):
         match = wanted.fullmatch(entry.key)
         chosen = entry.key if wildcard or not match else match["below"] or ""  # a name in the spec is never litter
-        if _LITTER.search(chosen) or any(glob.search(f"{root}/{entry.key}") for glob in excluded):
+        if _LITTER.search(chosen) or _excluded(f"{root}/{entry.key}", len(root), excluded):
             continue
         day = _day(match, f"{root}/{entry.key}") if match and misdated else None
         if _MARKER.search(chosen):
@@ -59,6 +61,11 @@ def list_source(uri: str, exclude: Sequence[str] = (), only_day: date | None = N
         elif misdated and misdated.match(entry.key):
             raise _not_a_day(f"{root}/{entry.key}")
     return listing
+
+
+def _excluded(uri: str, chosen_from: int, globs: Sequence[re.Pattern[str]]) -> bool:
+    """A glob may name folders above the source, but must reach into it."""
+    return any(match.end() > chosen_from for glob in globs for match in glob.finditer(uri))
 
 
 def _split(uri: str, literal_end: int) -> tuple[str, str, str]:

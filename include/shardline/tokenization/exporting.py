@@ -3,6 +3,7 @@
 Run as `python -m shardline.tokenization.exporting FOLDER NAME [REVISION]`. A failure's cause goes to standard output.
 """
 
+import hashlib
 import sys
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,8 @@ def export(folder: Path, name: str, revision: str | None = None) -> None:
         },
         "chat_templates": template if isinstance(template, dict) else {"default": template} if template else {},
     }
-    files = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    files = {path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
     facts = TokenizerFacts(name=name, hash=key_of(definition, behaviour), files=files, **behaviour)
     (folder / "facts.json").write_bytes(facts.to_bytes())
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from shardline.jit import Array, at, kernel, put, shift_right, step
+from shardline.jit import GOLDEN, Array, at, kernel, put, shift_right, step, times
 
 REFUSED = -1
 """In place of a position or count: this row is for the reference."""
@@ -16,7 +16,6 @@ BREAK = -1
 """In a spelling: the word ends here."""
 
 NO_LINK = -1
-GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)
 
 
 class Tables(NamedTuple):
@@ -55,7 +54,7 @@ def pair(high: int, low: int) -> int:
 def follow(tables: Tables, first: int, second: int) -> int:
     """The value linked to two numbers, or NO_LINK."""
     key = pair(first, second)
-    slot = shift_right(key * GOLDEN, tables.link_shift) << 1
+    slot = shift_right(times(key, GOLDEN), tables.link_shift) << 1
     while at(tables.links, slot) != key and at(tables.links, slot) != NO_LINK:
         slot = slot + 2 & len(tables.links) - 1
     return at(tables.links, slot + 1)
@@ -75,7 +74,7 @@ def token_of(link: int) -> int:
 @kernel
 def fill_links(links: Array, link_shift: int, keys: Array, values: Array) -> None:
     for number in range(len(keys)):
-        slot = shift_right(keys[number] * GOLDEN, link_shift) << 1
+        slot = shift_right(times(keys[number], GOLDEN), link_shift) << 1
         while at(links, slot) != NO_LINK:
             slot = slot + 2 & len(links) - 1
         put(links, slot, keys[number])

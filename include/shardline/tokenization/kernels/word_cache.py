@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardline.jit import Array, at, load8, put, shift_right, step
-from shardline.tokenization.kernels.layout import GOLDEN
+from shardline.jit import GOLDEN, Array, at, first_bytes, load8, put, shift_right, step, times
 
 LONGEST_WORD = 23
 MOST_IDS = 9
@@ -28,23 +27,17 @@ def empty_cache() -> WordCache:
 
 
 @step
-def _first_bytes(word: int, count: int) -> int:
-    half = min(max(count, 0), 8) << 2
-    return word ^ word >> half >> half << half << half
-
-
-@step
 def key_of(words: Array, start: int, length: int) -> tuple[int, int, int]:
     return (
-        _first_bytes(load8(words, start), length),
-        _first_bytes(load8(words, start + 8), length - 8),
-        _first_bytes(load8(words, start + 16), length - 16) | min(length, LONGEST_WORD + 1) << 56,
+        first_bytes(load8(words, start), length),
+        first_bytes(load8(words, start + 8), length - 8),
+        first_bytes(load8(words, start + 16), length - 16) | min(length, LONGEST_WORD + 1) << 56,
     )
 
 
 @step
 def slot_of(key: tuple[int, int, int]) -> int:
-    return shift_right((key[0] + (key[1] ^ key[2] * _MIX) * _MIX) * GOLDEN, 64 - _SLOT_BITS) << 3
+    return shift_right(times(key[0] ^ times(key[1] ^ times(key[2], _MIX), _MIX), GOLDEN), 64 - _SLOT_BITS) << 3
 
 
 @step

@@ -1,18 +1,21 @@
 """Cutting raw text into words at spaces and punctuation, and spelling a word as the normalizer would."""
 
-from shardline.jit import Array, at, load8, put, read_character, shift_right, step
+from typing import Any
+
+import numpy as np
+
+from shardline.jit import HIGH_BITS, ONES, Array, at, load8, plus, put, read_character, shift_right, step, times
 from shardline.tokenization.kernels.layout import ALONE, BREAK, LETTER, REFUSED, SPACE, SYMBOLS, UNSAFE, Tables, Work
 
-_ONES = 0x0101010101010101
-_LOW_BITS = 0x7F * _ONES
+_MINUS_ONE: Any = np.int64(-1)  # the simulator cannot make a Python -1 unsigned
 
 
 @step
 def _leading_letters(word: int) -> int:
     """How many of a word's 8 bytes are ASCII letters before the first that is not."""
-    lower = word & _LOW_BITS | 0x20 * _ONES
-    others = ~((lower + 0x1F * _ONES) & ~(lower + 0x05 * _ONES) & ~word) & ~_LOW_BITS
-    return shift_right((shift_right(others - 1 & ~others, 7) & _ONES) * _ONES, 56)
+    lower = word & ~HIGH_BITS | 0x20 * ONES
+    others = ~(plus(lower, 0x1F * ONES) & ~plus(lower, 0x05 * ONES) & ~word) & HIGH_BITS
+    return shift_right(times(shift_right(plus(others, _MINUS_ONE) & ~others, 7) & ONES, ONES), 56)
 
 
 @step
