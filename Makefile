@@ -19,7 +19,7 @@ AIRFLOW := AIRFLOW_HOME="$(CURDIR)/.airflow" \
 demo: .venv/has-airflow  ## Run the example DAG on include/sample, with no servers
 	@$(AIRFLOW) db migrate >/dev/null
 	@$(AIRFLOW) dags test support_tickets
-	@"$(BIN)/shardline" build include/specs/support_tickets.yaml
+	@"$(BIN)/shardline" show output/support_tickets
 
 airflow: .venv/has-airflow  ## Serve Airflow's UI on 127.0.0.1
 	@echo "http://127.0.0.1:$(PORT), as admin, with the password in .airflow/simple_auth_manager_passwords.json.generated"
@@ -46,3 +46,6 @@ lint: .venv/has-everything
 .venv/has-everything: pyproject.toml requirements.txt | .venv/bin/python
 	"$(BIN)/pip" install --quiet --constraint requirements.txt --editable ".[dev]"
 	@touch $@ .venv/has-airflow
+
+.env:  ## Secrets for docker-compose.yaml
+	umask 077 && $(PYTHON) docker/make_secrets.py >$@

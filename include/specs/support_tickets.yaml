@@ -14,3 +14,5 @@ tokenizer:
 output:
   uri: ../../output/support_tickets
   keep: [id, text]
+airflow:
+  wait_minutes: 0  # the sample gets no new days to wait for

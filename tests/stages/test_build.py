@@ -146,7 +146,7 @@ def test_a_kernel_that_fails_its_check_is_discarded_for_the_whole_build(project,
 
 
 def test_a_file_that_changes_mid_build_fails_it(project):
-    run = plan(load_spec(project.write("a.csv", make_rows(20)).spec_path()))
+    run = plan(load_spec(project.write("a.csv", make_rows(20)).spec_path()), "run")
     project.write("a.csv", make_rows(21))
     with pytest.raises(InputError, match=r"a\.csv was changed"):
         clean(run, [0])

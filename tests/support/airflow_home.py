@@ -84,4 +84,4 @@ class AirflowHome:
         return self.api("GET", f"assets/events?source_dag_id={dag}&order_by=timestamp")["asset_events"]
 
     def logs(self, dag, task="*"):
-        return "".join(path.read_text() for path in self.folder.glob(f"logs/dag_id={dag}/*/task_id={task}/**/*.log"))
+        return "".join(path.read_text() for path in self.folder.glob(f"**/logs/dag_id={dag}/*/task_id={task}/**/*.log"))

@@ -6,8 +6,12 @@ import random
 import shutil
 import socket
 import subprocess
+import tempfile
+import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import boto3
 import psutil
@@ -90,3 +94,64 @@ def seaweedfs(folder):
         wait_for(lambda: client.create_bucket(Bucket="ready"), "SeaweedFS")
         wait_for(lambda: client.put_object(Bucket="ready", Key="ready", Body=b"yes"), "SeaweedFS to take a write")
         yield endpoint
+
+
+@contextmanager
+def postgres(log_folder):
+    port, owner = free_port(), {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses to run as root
+    with tempfile.TemporaryDirectory() as data:
+        if owner:
+            shutil.chown(data, **owner)
+        setup = [program("initdb"), "--pgdata", data, "--username=airflow", "--auth=trust", "--encoding=UTF8"]
+        subprocess.run(setup, check=True, capture_output=True, cwd=data, **owner)
+        command = [program("postgres"), "-D", data, "-h", "127.0.0.1", "-p", port, "-k", data, "-F"]
+        with running(command, log_folder / "postgres.log", cwd=data, **owner):
+            ready = [program("pg_isready"), "--quiet", "--host=127.0.0.1", f"--port={port}"]
+            wait_for(lambda: subprocess.run(ready).returncode == 0, "Postgres")
+            yield f"postgresql+psycopg://airflow@127.0.0.1:{port}/postgres"
+
+
+@contextmanager
+def redis(folder):
+    port = free_port()
+    with running([program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""], folder / "redis.log"):
+        wait_for(lambda: listening(port), "Redis")
+        yield f"redis://127.0.0.1:{port}/0"
+
+
+@contextmanager
+def proxy(endpoint, interfere=lambda method, path: None):
+    """Passes requests on to a test server and lists them. `interfere` may answer "refuse" or "lose the reply"."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def relay(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            requests.append((self.command, self.path))
+            if (fault := interfere(self.command, self.path)) == "refuse":
+                return self.send_error(503)
+            with closing(HTTPConnection(endpoint.removeprefix("http://"))) as server:
+                server.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
+                reply = server.getresponse()
+                content = reply.read()
+            if fault != "lose the reply":
+                self.send_response_only(reply.status)
+                for header in reply.getheaders():
+                    self.send_header(*header)
+                self.end_headers()
+                self.wfile.write(content)
+            self.close_connection = True
+            return None
+
+        do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = relay
+        protocol_version = "HTTP/1.1"
+
+        def log_message(self, *_):
+            pass
+
+    requests = []
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", requests
+        finally:
+            server.shutdown()

@@ -75,12 +75,6 @@ def _dag(dag_id: str, cron: str | None, overrides: dict[str, Any]) -> DAG:
     return DAG(**defaults | overrides)
 
 
-def _gpu_routing(spec: Spec) -> dict[str, Any]:
-    default = "gpu" if spec.tokenizer.device == "cuda" else None
-    routing = {"pool": spec.airflow.gpu_pool or default, "queue": spec.airflow.gpu_queue or default}
-    return {name: value for name, value in routing.items() if value}
-
-
 def _add_tasks(spec: Spec, path: Path, overrides: dict[str, Any]) -> None:
     settings = spec.airflow
     common: dict[str, Any] = {
@@ -89,12 +83,12 @@ def _add_tasks(spec: Spec, path: Path, overrides: dict[str, Any]) -> None:
         "retry_exponential_backoff": 2,
         "execution_timeout": timedelta(minutes=settings.timeout_minutes),
     } | overrides
-    stage = common | {"conn_id": settings.conn_id}
+    stage: dict[str, Any] = common | {"conn_id": settings.conn_id}
     plan = operators.PlanOperator(task_id="plan", spec_path=str(path.absolute()), dated=spec.source.dated, **stage)
     later: dict[str, Any] = stage | {"plan_task_id": plan.task_id}
     clean = operators.CleanOperator.partial(task_id="clean", **later).expand(batch=plan.output)
     select = operators.SelectOperator(task_id="select", **later | _EVEN_AFTER_NO_WORK)
-    tokenize = operators.TokenizeOperator.partial(task_id="tokenize", **later | _gpu_routing(spec)).expand(
+    tokenize = operators.TokenizeOperator.partial(task_id="tokenize", **later | spec.gpu_routing).expand(
         batch=select.output
     )
     check = operators.CheckOperator(task_id="check", **later | _EVEN_AFTER_NO_WORK)
@@ -102,5 +96,14 @@ def _add_tasks(spec: Spec, path: Path, overrides: dict[str, Any]) -> None:
     announce = operators.AnnounceOperator(
         task_id="announce", publish_task_id=publish.task_id, asset=_asset(spec), **common
     )
+    if spec.source.dated and settings.wait_minutes:
+        waiting: dict[str, Any] = {
+            "minutes": settings.wait_minutes,
+            "poll_seconds": settings.poll_seconds,
+            "execution_timeout": None,
+        }
+        operators.WaitOperator(task_id="wait", spec_path=plan.spec_path, **stage | waiting) >> plan
+    if settings.gc:
+        publish >> operators.GcOperator(task_id="gc", spec_path=plan.spec_path, **stage)
     [plan, clean] >> select
     [select, tokenize] >> check >> publish >> announce

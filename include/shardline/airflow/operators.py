@@ -1,5 +1,7 @@
 """One operator per stage. They hand each other a URI and batch numbers, never data."""
 
+import time
+from datetime import timedelta
 from typing import Any, ClassVar
 
 from airflow.sdk import Asset, BaseOperator, Context
@@ -27,6 +29,50 @@ class _StageOperator(BaseOperator):
     def on_kill(self) -> None:
         if self._child:
             self._child.kill()
+
+
+class WaitOperator(_StageOperator):
+    """Waits for the day's files, deferred between looks. Only a scheduled run waits: other days are over."""
+
+    stage = "wait"
+
+    def __init__(self, *, spec_path: str, minutes: float, poll_seconds: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.spec_path, self.minutes, self.poll_seconds = spec_path, minutes, poll_seconds
+
+    def execute(self, context: Context) -> None:
+        if context["dag_run"].run_type == "scheduled" and (day := day_of_run(context, dated=True)):
+            self.look(context, day.isoformat(), time.time() + 60 * self.minutes)
+
+    def look(self, context: Context, day: str, deadline: float, event: object = None) -> None:
+        from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
+
+        if not (awaited := " and ".join(self._run_stage(self.spec_path, day=day)["awaited"])):
+            return
+        if (left := deadline - time.time()) <= 0:
+            raise AirflowFailException(
+                f"Waited {self.minutes:g} minutes for {awaited}. Clear this task once they are there, "
+                "or mark it successful to build without them."
+            )
+        self.log.info("Waiting for %s", awaited)
+        trigger = TimeDeltaTrigger(timedelta(seconds=min(self.poll_seconds, left)))
+        self.defer(trigger=trigger, method_name="look", kwargs={"day": day, "deadline": deadline})
+
+
+class GcOperator(_StageOperator):
+    """Deletes what the spec's `airflow.gc` does not keep. Skipped while another build runs."""
+
+    stage = "gc"
+
+    def __init__(self, *, spec_path: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.spec_path = spec_path
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        result = self._run_stage(self.spec_path)
+        if "put_off" in result:
+            raise AirflowSkipException(result["put_off"])
+        return result
 
 
 class PlanOperator(_StageOperator):

@@ -107,6 +107,10 @@ class Verdict(Frozen):
     gate: str
     outcome: Literal["passed", "failed", "waived", "not_judged"]
     finding: str
+    day: date | None = None
+    limit: float | None = None
+    waiver: str | None = None
+    """The reason that the spec gave."""
 
 
 class Manifest(Frozen):
@@ -117,6 +121,8 @@ class Manifest(Frozen):
     planned_at: datetime
     spec: dict[str, Any]
     """Not a Spec, so that a version still opens after the spec's keys change."""
+    cleaning: str
+    """A hash of the settings and hooks by which records were read and cleaned."""
     split_settings: dict[str, Any]
     tokenizer: TokenizerFacts
     max_length: int
@@ -140,6 +146,10 @@ class Manifest(Frozen):
         """Examples in each split that has any."""
         counts = {split: sum(shard.examples for shard in self.shards_of(split)) for split in SPLITS}
         return {split: count for split, count in counts.items() if count}
+
+    @property
+    def tokens(self) -> int:
+        return sum(shard.tokens for shard in self.shards)
 
     @property
     def multi_label(self) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from shardline.catalog import mutable
 from shardline.catalog.manifest import FORMAT_VERSION, Manifest, StoredFile
-from shardline.catalog.pointer import read_pointer
+from shardline.catalog.pointer import read_pointer, require_pointer
 from shardline.errors import DatasetError
 from shardline.frozen import Frozen
 from shardline.storage import Store, open_store
@@ -30,6 +30,11 @@ def content_hash(version: str) -> str:
 
 def manifest_key(version: str) -> str:
     return f"versions/{version}/manifest.json"
+
+
+def memo_key(version: str) -> str:
+    """Where the cached work behind a version is listed."""
+    return f"cache/memos/{content_hash(version)}.json"
 
 
 def read_manifest(store: Store, version: str) -> Manifest | None:
@@ -99,9 +104,7 @@ def open_version(uri: str | os.PathLike[str], version: str = "latest") -> Versio
     """Open a version of the dataset at `uri`, which is a spec's `output.uri`."""
     store = open_store(os.fspath(uri))
     if version == "latest":
-        if (pointer := read_pointer(store)) is None:
-            raise DatasetError(f"No dataset is published at {store.root}. Check the URI, or run `shardline build`.")
-        version = pointer.version
+        version = require_pointer(store, read_pointer(store)).version
     if (manifest := read_manifest(store, version)) is None:
         raise DatasetError(f"{store.root} has no version {version!r}. `shardline versions` lists those that it has.")
     return Version(store, manifest)

@@ -3,18 +3,43 @@
 from datetime import date
 
 from shardline.cli.summaries import say_contents
-from shardline.cli.terminal import report_progress, say
+from shardline.cli.terminal import report_progress, say, say_json, say_table
+from shardline.errors import EXIT_PERMANENT
 from shardline.spec import load_spec
 from shardline.stages import runner
+from shardline.stages.doctor import examine
+from shardline.stages.forecast import forecast
+from shardline.wording import some
 
 
 def build(spec: str, day: date | None, as_json: bool) -> None:
     summary = runner.build(load_spec(spec), day, report_progress())
     if as_json:
-        print(summary.model_dump_json(ensure_ascii=True))
+        say_json(summary)
         return
     say(f"{'Unchanged' if summary.unchanged else 'Published'}: {summary.name} {summary.version} at {summary.uri}")
     if summary.latest != summary.version:
         say(f"latest stays at {summary.latest}")
     say(f"Units: {summary.units.built:,} built, {summary.units.reused:,} reused")
     say_contents(summary)
+
+
+def plan(spec: str, day: date | None, as_json: bool) -> None:
+    expected = forecast(load_spec(spec), day)
+    if as_json:
+        return say_json(expected)
+    say(f"A build would cover the data up to {expected.data_date}. latest is {expected.latest or 'not there yet'}.")
+    say(f"Reuse: {expected.files_reused:,} files, in {expected.units_reused:,} units")
+    say(f"Read: {len(expected.read):,} files, {expected.read_bytes / 1e6:,.1f} MB {some(expected.read)}".rstrip())
+    if expected.units_to_tokenize is None:
+        return say("Tokenize: the new units, and any old one whose selected rows change")
+    return say(f"Tokenize: {expected.units_to_tokenize:,} units")
+
+
+def doctor(spec: str, as_json: bool) -> int:
+    results = list(examine(load_spec(spec)))
+    if as_json:
+        say_json(results)
+    else:
+        say_table(((each.subject, each.outcome.replace("_", " "), each.finding) for each in results), indent="")
+    return EXIT_PERMANENT * any(each.outcome == "failed" for each in results)

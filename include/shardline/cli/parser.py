@@ -1,6 +1,7 @@
 """The commands and their arguments."""
 
 from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
 from datetime import date
 
 
@@ -9,6 +10,15 @@ def _day(text: str) -> date:
         return date.fromisoformat(text)
     except ValueError:
         raise ArgumentTypeError(f"{text!r} is not a date; write YYYY-MM-DD") from None
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def count(text: str) -> int:
+        if int(text) < least:
+            raise ArgumentTypeError(f"must be {least} or more")
+        return int(text)
+
+    return count
 
 
 def make_parser() -> ArgumentParser:
@@ -22,6 +32,32 @@ def make_parser() -> ArgumentParser:
         added.add_argument("--json", dest="as_json", action="store_true", help="print JSON on standard output")
         return added
 
-    build = command("building:build", "spec", "build and publish a dataset on this machine")
-    build.add_argument("--date", dest="day", type=_day, help="the last day to cover (default: every day present)")
+    for dated in (
+        command("building:build", "spec", "build and publish a dataset on this machine"),
+        command("building:plan", "spec", "say what a build would read and reuse"),
+    ):
+        dated.add_argument("--date", dest="day", type=_day, help="the last day to cover (default: every day present)")
+    command("building:doctor", "spec", "try the storage, tokenizer, GPU, pool and queue that a build needs")
+
+    command("datasets:versions", "uri", "list a dataset's versions")
+    show = command("datasets:show", "uri", "describe a version, or list the records that it set aside")
+    show.add_argument("--rejects", action="store_true", help="list the records that were set aside")
+    show.add_argument("--reason", help="only those with this reason")
+    show.add_argument("--file", help="only those whose file's URI contains this")
+    show.add_argument("--limit", type=_at_least(0), default=20, help="how many to list (default: 20; 0 for all)")
+    diff = command("datasets:diff", "uri", "say what changed between two versions")
+    diff.add_argument("before", nargs="?", help="default: the version before the other")
+    diff.add_argument("after", nargs="?", default="latest", help="default: latest")
+    verify = command("datasets:verify", "uri", "check a version's hashes and counts")
+    pin = command("datasets:pin", "uri", "keep a version from gc")
+    pin.add_argument("--remove", action="store_true", help="let it expire again")
+    for versioned in (show, verify, pin):
+        versioned.add_argument("version", nargs="?", default="latest", help="default: latest")
+    rollback = command("datasets:rollback", "uri", "hold latest at an earlier version").add_mutually_exclusive_group()
+    rollback.add_argument("version", nargs="?", help="default: the version before latest")
+    rollback.add_argument("--release", action="store_true", help="let latest follow the builds again")
+    gc = command("datasets:gc", "uri", "find, or delete, expired versions and unused files")
+    gc.add_argument("--keep", type=_at_least(1), help="how many of the newest versions to keep (default: 10)")
+    gc.add_argument("--keep-days", type=_at_least(0), help="also keep those built in this many days (default: 30)")
+    gc.add_argument("--delete", action="store_true", help="delete them; without this nothing is changed")
     return parser

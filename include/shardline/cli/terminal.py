@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from pydantic_core import to_json
+
 from shardline.stages.run import Progress, logged_progress
 from shardline.wording import PrintableFormatter, one_line
 
@@ -13,6 +15,10 @@ def say(text: str = "") -> None:
     print(
         one_line(text).encode(sys.stdout.encoding or "utf-8", "backslashreplace").decode(sys.stdout.encoding or "utf-8")
     )
+
+
+def say_json(value: object) -> None:
+    print(to_json(value, ensure_ascii=True).decode())
 
 
 def say_table(rows: Iterable[Sequence[object]], indent: str = "  ") -> None:

@@ -39,15 +39,15 @@ class Classes:
     """The classes among some labels, given how often each spelling occurs and the first day that it does."""
 
     def __init__(self, counts: Mapping[str, int], days: Mapping[str, date | None], declared: Sequence[str] | None):
-        self._declared = [name.strip() for name in declared or []]
+        self.declared = [name.strip() for name in declared or []]
         self._dated = any(days.values())
         self.name_of: dict[str, str] = {}
         """Each spelling's class, named as declared or else by its commonest spelling."""
         self._first_day: dict[str, date] = {}
-        among_declared, commonest = LabelNames(self._declared), dict[str, str]()
+        among_declared, commonest = LabelNames(self.declared), dict[str, str]()
         for spelling in sorted(counts, key=lambda spelling: (spelling.endswith(".0"), -counts[spelling], spelling)):
             number = among_declared.find(spelling)
-            name = commonest.setdefault(fold_label(spelling), spelling) if number is None else self._declared[number]
+            name = commonest.setdefault(fold_label(spelling), spelling) if number is None else self.declared[number]
             self.name_of[spelling] = name
             self._first_day[name] = min(self._first_day.get(name, date.max), days[spelling] or date.min)
 
@@ -66,7 +66,7 @@ class Classes:
         """The classes that a label list lacks, in the order in which to append them."""
         present = self.ids(known)
         missing = [name for name in self._names() if name not in present]
-        if self._declared:
+        if self.declared:
             return missing
         if missing and all(re.fullmatch("0|[1-9][0-9]{0,5}", name) for name in missing):
             numbers = list(map(str, range(max(map(int, missing)) + 1)))
@@ -87,7 +87,7 @@ class Classes:
         return merged
 
     def _names(self) -> dict[str, None]:
-        return dict.fromkeys(self._declared or self._first_day)
+        return dict.fromkeys(self.declared or self._first_day)
 
 
 def _natural(label: str) -> tuple[object, ...]:

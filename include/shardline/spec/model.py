@@ -7,14 +7,14 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    NonNegativeInt,
     PositiveInt,
     ValidationInfo,
     model_validator,
 )
 
-from shardline.spec.base import SPLITS, Location, Name, OneOrMore, Section, Share, SplitName, from_spec_folder
+from shardline.spec.base import SPLITS, Location, Name, OneOrMore, Section, SplitName, from_spec_folder
 from shardline.spec.cleaning import Clean
+from shardline.spec.operating import Airflow, Gates
 from shardline.spec.source import DATE_MARK, Source
 from shardline.spec.splitting import Balance, Split
 from shardline.spec.tasks import Task
@@ -51,11 +51,6 @@ class Tokenizer(Section):
     """`auto` takes the GPUs where there are any and the input repays starting them."""
 
 
-class Gates(Section):
-    max_rejected: Share = 0.05
-    """The share of new records that may be malformed or unusable."""
-
-
 class Output(Section):
     uri: Location
     """The dataset's folder or S3 prefix."""
@@ -71,23 +66,6 @@ class Output(Section):
                 f"{clashes[0]!r} is listed twice or names a column that Shardline makes; take it out of keep"
             )
         return self
-
-
-class Airflow(Section):
-    conn_id: Name | None = None
-    """An Airflow AWS connection for S3. By default boto3's standard chain."""
-    gpu_pool: Name | None = None
-    """The pool for tokenizing. By default `gpu` if the device is `cuda`, and otherwise Airflow's default."""
-    gpu_queue: Name | None = None
-    """The Celery queue for tokenizing, with the same default."""
-    retries: NonNegativeInt = 3
-    """Further tries of a task after a passing fault."""
-    timeout_minutes: Annotated[float, Field(gt=0)] = 360
-    """How long one task may run."""
-    max_tasks: Annotated[int, Field(ge=1, le=1024)] = 32
-    """The most mapped tasks that a stage is spread over."""
-    task_mb: Annotated[float, Field(gt=0)] = 1000
-    """Megabytes of input that are worth a task of their own."""
 
 
 class Spec(Section):
@@ -141,3 +119,10 @@ class Spec(Section):
     @property
     def finds_near_copies(self) -> bool:
         return self.split.near_copies == "set_aside" or self.clean.dedupe == "near"
+
+    @property
+    def gpu_routing(self) -> dict[str, str]:
+        """The Airflow `pool` and `queue` of tokenizing, where they are not the default ones."""
+        default = "gpu" if self.tokenizer.device == "cuda" else None
+        routing = {"pool": self.airflow.gpu_pool or default, "queue": self.airflow.gpu_queue or default}
+        return {name: value for name, value in routing.items() if value}

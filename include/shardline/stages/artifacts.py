@@ -9,8 +9,8 @@ import xxhash
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
-from shardline.catalog.version import content_hash
-from shardline.errors import TransientError
+from shardline.catalog.version import content_hash, memo_key
+from shardline.errors import ShardlineError
 from shardline.stages.descriptors import Descriptor
 from shardline.storage import Store
 from shardline.storage.base import Data
@@ -19,12 +19,8 @@ D = TypeVar("D", bound=Descriptor)
 REQUESTS_AT_ONCE = 16
 
 
-class CacheLost(TransientError):
+class CacheLost(ShardlineError):
     """A cached file vanished or was damaged while a build relied on it. A new build makes it again."""
-
-
-def memo_key(version: str) -> str:
-    return f"cache/memos/{content_hash(version)}.json"
 
 
 class Artifacts:
@@ -44,14 +40,16 @@ class Artifacts:
         """The descriptors behind the published version, in one file."""
         data = self._base_version and self.store.read(memo_key(self._base_version))
         try:
-            return dict(from_json(data or b"{}"))
-        except ValueError:
+            return dict(from_json(data or b"")["descriptors"])
+        except (ValueError, KeyError):
             return {}
 
     def save_memo(self, version: str) -> None:
         is_base = self._base_version and content_hash(version) == content_hash(self._base_version)
-        if not (is_base and self._memo.keys() == self.used.keys()):
-            self.store.write(memo_key(version), to_json(self.used))
+        stored = {path: each.model_dump(mode="json") for path, each in self.used.items()}
+        if not (is_base and self._memo == stored):
+            files = [*self.used, *(path for each in self.used.values() for path in each.files())]
+            self.store.write(memo_key(version), to_json({"descriptors": stored, "files": files}))
 
     def find(self, kind: type[D], keys: Sequence[str]) -> list[D | None]:
         """The descriptors whose files are all there."""

@@ -6,10 +6,13 @@ from datetime import UTC, datetime
 
 from shardline.catalog.manifest import ClassWeights, Manifest, RowCounts, SourceFile, UnitRecord
 from shardline.frozen import key_of
+from shardline.gates import OUTPUT_GATES, judge
 from shardline.selection.weights import weigh_classes
 from shardline.spec.base import SPLITS
 from shardline.stages import keys
-from shardline.stages.descriptors import Choice, Job, Selected, Tokenized, Work
+from shardline.stages.descriptors import Choice, Job, Pack, Selected, Tokenized, Work
+from shardline.stages.evidence import output_evidence
+from shardline.stages.judging import require_passed
 from shardline.stages.run import PlacedUnit, Run, log
 from shardline.stages.tokenize import kernels_trusted, tokenize
 from shardline.wording import some
@@ -19,8 +22,12 @@ def check(run: Run, work: Work) -> Manifest:
     if not (trusted := kernels_trusted(run)):  # other tasks may have finished before the mismatch was seen
         tokenize(run, work, range(len(work.jobs)))
     tokenized = run.artifacts.require(Tokenized, [job.key_for(trusted) for job in work.jobs])
-    choices = run.artifacts.require(Selected, [work.selection])[0].choices
+    (selected,) = run.artifacts.require(Selected, [work.selection])
+    run.artifacts.find(Pack, selected.packs)  # so that the memo lists them
+    choices = selected.choices
     units = list(map(_record, run.units, work.jobs, choices, tokenized))
+    verdicts = work.gates + judge(OUTPUT_GATES, output_evidence(run, units), run.spec.gates)
+    require_passed(run, verdicts)
     weights = _class_weights(run, work, choices)
 
     plan = run.plan
@@ -39,6 +46,7 @@ def check(run: Run, work: Work) -> Manifest:
         data_date=plan.data_date,
         planned_at=plan.planned_at,
         spec=run.spec.model_dump(mode="json"),
+        cleaning=plan.cleaning,
         split_settings=work.split_settings,
         tokenizer=plan.tokenizer,
         max_length=plan.max_length,
@@ -51,8 +59,8 @@ def check(run: Run, work: Work) -> Manifest:
         rewritten=_total(unit.rewritten for unit, _ in run.units),
         class_weights=weights,
         engines=_total(done.engines for done in tokenized),
-        gates=work.gates,
-        notices=work.notices + _notices(weights, trusted),
+        gates=verdicts,
+        notices=work.notices + _notices(weights, trusted, units),
         seconds={
             "plan and clean": round((work.selected_at - plan.planned_at).total_seconds() - work.select_seconds, 2),
             "select": round(work.select_seconds, 2),
@@ -96,12 +104,15 @@ def _class_weights(run: Run, work: Work, choices: list[Choice]) -> ClassWeights 
     return weigh_classes(work.labels, counts, run.spec.balance, run.spec.split.seed, rows)
 
 
-def _notices(weights: ClassWeights | None, kernels_trusted: bool) -> list[str]:
+def _notices(weights: ClassWeights | None, kernels_trusted: bool, units: list[UnitRecord]) -> list[str]:
     notices = [] if kernels_trusted else ["A kernel failed its check, so the reference tokenized every row."]
     if weights and (
         untrained := [repr(n) for n, rows in zip(weights.labels, weights.counts["train"], strict=True) if not rows]
     ):
         notices.append(f"No training row, and so weight 0, for {some(untrained)}.")
+    cut, examples = sum(unit.tokens.truncated for unit in units), sum(unit.tokens.examples for unit in units)
+    if cut > examples / 4:
+        notices.append(f"{cut / examples:.0%} of the examples reach tokenizer.max_length, where they are cut.")
     return notices
 
 

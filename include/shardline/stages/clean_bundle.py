@@ -21,10 +21,8 @@ from shardline.reasons import FAULTS
 from shardline.spec.source import Layout
 from shardline.stages import grouping
 from shardline.stages.artifacts import Artifacts
-from shardline.stages.descriptors import Bundle, Cleaned, Plan, Unit
+from shardline.stages.descriptors import Bundle, Cleaned, Faults, Plan, Unit
 from shardline.stages.reading import Batch, Reading
-
-_FAULTS_SHOWN = 3
 
 
 def cleaner_for(plan: Plan) -> Cleaner:
@@ -50,12 +48,32 @@ def _evaluation_texts(batches: Iterator[Batch], names: list[str]) -> Iterator[Bu
 
 def clean_bundle(cleaner: Cleaner, artifacts: Artifacts, bundle: Bundle) -> Cleaned:
     reading = Reading(cleaner.kind.columns, cleaner.spec.source.layout, cleaner.kind.reads_plain_text)
+    units, faults = [], []
     try:
-        units = [_store_unit(artifacts, cleaner.kind, unit) for unit in _units(cleaner, reading.batches(bundle.files))]
+        for batches in _units(cleaner, reading.batches(bundle.files)):
+            rejects = sorted_rejects(batch.rejects for batch in batches)
+            units.append(_store_unit(artifacts, cleaner.kind, batches, rejects))
+            faults.append(
+                rejects.drop_columns("record").filter(pc.is_in(rejects["reason"], pa.array(FAULTS, pa.string())))
+            )
     except (InputError, SpecError) as error:  # these may quote the data
         raise type(error)(redact_text(str(error), cleaner.spec.clean.redact)) from None
-    cleaned = Cleaned(units=units, columns=sorted(reading.found_columns), empty_files=reading.empty_files)
-    return artifacts.save(bundle.key, cleaned)
+    columns = sorted(reading.found_columns)
+    return artifacts.save(
+        bundle.key, Cleaned(units=units, columns=columns, records=reading.records, faults=_by_file(faults))
+    )
+
+
+def _by_file(faults: list[pa.Table]) -> dict[str, Faults]:
+    if not faults:
+        return {}
+    table = pa.concat_tables(faults)
+    counts = table["file"].value_counts().to_pylist()
+    firsts = table.take(pc.index_in(pa.array([each["values"] for each in counts], pa.string()), table["file"]))
+    return {
+        first["file"]: Faults(count=each["counts"], first_line=first["line"], first_reason=first["reason"])
+        for each, first in zip(counts, firsts.to_pylist(), strict=True)
+    }
 
 
 def _units(cleaner: Cleaner, batches: Iterator[Batch]) -> Iterator[list[CleanBatch]]:
@@ -72,11 +90,9 @@ def _units(cleaner: Cleaner, batches: Iterator[Batch]) -> Iterator[list[CleanBat
         yield unit
 
 
-def _store_unit(artifacts: Artifacts, kind: Kind, batches: list[CleanBatch]) -> Unit:
+def _store_unit(artifacts: Artifacts, kind: Kind, batches: list[CleanBatch], rejects: pa.Table) -> Unit:
     rows = pa.concat_tables(batch.rows for batch in batches)
     fingerprints = pa.concat_tables(batch.fingerprints for batch in batches).combine_chunks()
-    rejects = sorted_rejects(batch.rejects for batch in batches)
-    faults = rejects.filter(pc.is_in(rejects["reason"], pa.array(FAULTS, pa.string())))[:_FAULTS_SHOWN]
     return Unit(
         counts=RowCounts(read=sum(batch.read for batch in batches), kept=len(rows), set_aside=count_reasons(rejects)),
         rewritten=sum((batch.rewritten for batch in batches), Counter[str]()),
@@ -84,5 +100,4 @@ def _store_unit(artifacts: Artifacts, kind: Kind, batches: list[CleanBatch]) -> 
         rows=artifacts.put("rows", encode_arrow(rows, "zstd" if artifacts.store.remote else None)),
         fingerprints=artifacts.put("fingerprints", encode_arrow(fingerprints)),
         rejects=[publish_table(artifacts.store, "rejects", rejects, "parquet")] if len(rejects) else [],
-        first_faults=["{file}, line {line}: {reason}".format(**fault) for fault in faults.to_pylist()],
     )

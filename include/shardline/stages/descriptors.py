@@ -42,7 +42,12 @@ class Unit(Frozen):
     rows: str
     fingerprints: str
     rejects: list[StoredFile]
-    first_faults: list[str]
+
+
+class Faults(Frozen):
+    count: int
+    first_line: int
+    first_reason: str
 
 
 class Cleaned(Descriptor):
@@ -51,10 +56,24 @@ class Cleaned(Descriptor):
     units: list[Unit]
     columns: list[str]
     """The columns named in the spec that some file has."""
-    empty_files: list[str]
+    records: dict[str, int]
+    """By file."""
+    faults: dict[str, Faults]
 
     def files(self) -> list[str]:
         return [path for u in self.units for path in (u.rows, u.fingerprints, *(file.path for file in u.rejects))]
+
+
+class Pack(Descriptor):
+    """Several units' fingerprints, end to end."""
+
+    folder: ClassVar[str] = "packs"
+
+    path: str
+    bounds: list[int]
+
+    def files(self) -> list[str]:
+        return [self.path]
 
 
 class Choice(Frozen):
@@ -71,6 +90,7 @@ class Selected(Descriptor):
     folder: ClassVar[str] = "selected"
 
     choices: list[Choice]
+    packs: list[str]
 
     def files(self) -> list[str]:
         return [choice.fates for choice in self.choices]
@@ -113,6 +133,7 @@ class Plan(Frozen):
     """The version that was `latest` at the time."""
     tokenizer: TokenizerFacts
     max_length: int
+    cleaning: str
     hook_sources: dict[str, str]
     evaluation: list[Found]
     bundles: list[Bundle]

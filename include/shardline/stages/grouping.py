@@ -5,7 +5,7 @@ import math
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 
-from shardline.spec.model import Airflow
+from shardline.spec.operating import Airflow
 from shardline.storage.listing import Found
 
 UNIT_BYTES = 64 << 20

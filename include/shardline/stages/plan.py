@@ -1,6 +1,5 @@
 """`plan`: list and pin the input and the tokenizer, and find what is not cleaned yet."""
 
-import secrets
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from shardline.cleaning.hooks import hook_sources
 from shardline.errors import InputError, SpecError
 from shardline.spec import Spec
 from shardline.spec.base import SplitName
+from shardline.spec.source import DATE_MARK
 from shardline.stages import keys
 from shardline.stages.artifacts import Artifacts
 from shardline.stages.consent import require_consent
@@ -24,9 +24,9 @@ from shardline.wording import some
 Place = tuple[list[Found], SplitName | None]
 
 
-def plan(spec: Spec, day: date | None = None, progress: Progress = logged_progress) -> Run:
+def plan(spec: Spec, run_id: str, day: date | None = None, progress: Progress = logged_progress) -> Run:
     """Start a run that covers the days up to `day`, or every day present."""
-    run, tokenizer_folder = draft_plan(spec, day, progress)
+    run, tokenizer_folder = draft_plan(spec, day, run_id, progress)
     for name in run.plan.tokenizer.files:
         if (key := f"{run.plan.tokenizer.folder}/{name}") not in run.artifacts.present:
             run.store.write(key, (tokenizer_folder / name).read_bytes())
@@ -36,7 +36,9 @@ def plan(spec: Spec, day: date | None = None, progress: Progress = logged_progre
     return run
 
 
-def draft_plan(spec: Spec, day: date | None, progress: Progress = logged_progress) -> tuple[Run, Path]:
+def draft_plan(
+    spec: Spec, day: date | None, run_id: str = "", progress: Progress = logged_progress
+) -> tuple[Run, Path]:
     """The run that `plan` would start, and its tokenizer's folder. Writes nothing to the dataset."""
     now = datetime.now(UTC)
     _check_day(spec, day, now)
@@ -47,20 +49,22 @@ def draft_plan(spec: Spec, day: date | None, progress: Progress = logged_progres
         log.warning(f"Not read, since their day has not come: {some(early)}")
     data_date = day or _default_date(spec, places, pointer, now.date())
     hooks, evaluation = hook_sources(spec.clean.hooks), _evaluation_files(spec)
-    bundles = _bundles(spec, places, data_date, keys.cleaning_key(spec, hooks, evaluation))
+    cleaning = keys.cleaning_key(spec, hooks, evaluation)
+    bundles = _bundles(spec, places, data_date, cleaning)
     tokenizer, folder = pin_tokenizer(spec.tokenizer)
 
     artifacts = Artifacts(store, pointer.version if pointer else None)
     cleaned = artifacts.find(Cleaned, [bundle.key for bundle in bundles])
     unread = {number: bundle.size for number, bundle in enumerate(bundles) if not cleaned[number]}
     drafted = Plan(
-        id=f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(4)}",
+        id=run_id,
         spec=spec,
         data_date=data_date,
         planned_at=now,
         base=pointer.version if pointer else None,
         tokenizer=tokenizer,
         max_length=_max_length(spec, tokenizer),
+        cleaning=cleaning,
         hook_sources=hooks,
         evaluation=evaluation,
         bundles=bundles,
@@ -79,6 +83,20 @@ def _require_same_dataset(run: Run) -> None:
             f"{run.store.root} holds the dataset {base.name!r}, built from another source. Give {spec.name!r} an "
             "output.uri of its own. To rename a dataset, change its name and its source in separate builds."
         )
+
+
+def awaited(spec: Spec, day: date) -> list[str]:
+    """The places where a day's files, or their marker, have not arrived."""
+    places = []
+    for uri in (uri for uri, _ in spec.source.places if DATE_MARK in uri):
+        listing, place = list_source(uri, spec.source.exclude, day), uri.replace(DATE_MARK, day.isoformat())
+        if spec.airflow.wait_for_success:
+            folder = uri[: uri.index(DATE_MARK)] + DATE_MARK
+            marked = listing.marked_days | list_source(folder, only_day=day).marked_days
+            places += [f"a _SUCCESS marker for {place}"] * (day not in marked)
+        elif all(file.day != day for file in listing.files):
+            places.append(f"files at {place}")
+    return places
 
 
 def _check_day(spec: Spec, day: date | None, now: datetime) -> None:

@@ -2,12 +2,14 @@
 
 from datetime import date
 
+from shardline.catalog.leases import Lease
 from shardline.catalog.manifest import ClassWeights, Manifest, RowCounts
 from shardline.catalog.pointer import Pointer, advance, read_pointer
 from shardline.catalog.version import content_hash, manifest_key, read_manifest
 from shardline.frozen import Frozen
 from shardline.report.card import render_card
 from shardline.spec.base import SplitName
+from shardline.stages.artifacts import CacheLost
 from shardline.stages.descriptors import Work
 from shardline.stages.run import Run, log
 
@@ -38,7 +40,9 @@ class Summary(Frozen):
     notices: list[str]
 
 
-def publish(run: Run, work: Work, manifest: Manifest) -> Summary:
+def publish(run: Run, work: Work, manifest: Manifest, lease: Lease) -> Summary:
+    if not lease.unbroken:
+        raise CacheLost("This build was held up until its lease ran out, so gc may have run. Start a new build.")
     pointer = read_pointer(run.store)
     same_as_latest = pointer and content_hash(pointer.version) == content_hash(manifest.id)
     existing = read_manifest(run.store, pointer.version if pointer and same_as_latest else manifest.id)
@@ -47,9 +51,9 @@ def publish(run: Run, work: Work, manifest: Manifest) -> Summary:
     version = existing or manifest
     # Even for a version that exists: an earlier try may have stopped just short of this.
     plan = run.plan
-    pointer = advance(
-        run.store, Pointer(version=version.id, data_date=version.data_date, planned_at=plan.planned_at, run=plan.id)
-    )
+    candidate = Pointer(version=version.id, data_date=plan.data_date, planned_at=plan.planned_at, run=plan.id)
+    pointer = advance(run.store, candidate, contested=bool(same_as_latest) and lease.has_rivals())
+    held = [f"latest is held at {pointer.version} until `shardline rollback --release`."] if pointer.held_back else []
     log.info(f"publish: {version.id} {'exists already' if existing else 'is written'}; latest is {pointer.version}")
     return Summary(
         name=version.name,
@@ -62,12 +66,21 @@ def publish(run: Run, work: Work, manifest: Manifest) -> Summary:
         rows=version.rows,
         rewritten=version.rewritten,
         splits=version.splits,
-        tokens=sum(shard.tokens for shard in version.shards),
+        tokens=version.tokens,
         units=_count_units(run, work),
         engines=manifest.engines,
         class_weights=version.class_weights,
-        notices=manifest.notices,
+        notices=manifest.notices + held,
     )
+
+
+def require_files(run: Run, manifest: Manifest) -> None:
+    """For a run that may have gone without its lease since `check`."""
+    tokenizer = [f"{manifest.tokenizer.folder}/{name}" for name in manifest.tokenizer.files]
+    if not run.artifacts.present.issuperset(
+        [*tokenizer, *(file.path for file in (*manifest.shards, *manifest.rejects))]
+    ):
+        raise CacheLost(f"Files below {run.store.root} were deleted during the build. Start a new build.")
 
 
 def _write_version(run: Run, manifest: Manifest) -> None:

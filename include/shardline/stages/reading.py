@@ -35,7 +35,7 @@ class Reading:
         self._names = [column.name for column in columns]
         self._source = cache(open_source)
         self.found_columns: set[str] = set()
-        self.empty_files: list[str] = []
+        self.records: dict[str, int] = {}
 
     def batches(self, files: Sequence[Found]) -> Iterator[Batch]:
         parts: list[tuple[str, Records]] = []
@@ -51,8 +51,7 @@ class Reading:
                     yield self._join(parts, size)
                     parts, size = [], 0
             self.found_columns |= request.found
-            if not count:
-                self.empty_files.append(file.uri)
+            self.records[file.uri] = count
         if parts:
             yield self._join(parts, size)
 

@@ -1,7 +1,9 @@
 """One build, as its stages see it."""
 
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime
 from functools import cached_property
 from logging import getLogger
 from typing import NamedTuple, TypeVar
@@ -37,6 +39,15 @@ def logged_progress(stage: str, total: int) -> Iterator[Callable[[int], None]]:
     yield advance
 
 
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(4)}"
+
+
+def locate_run(uri: str) -> tuple[Store, str]:
+    root, _, run_id = uri.rpartition(f"/{RUNS}/")
+    return open_store(root), run_id
+
+
 class PlacedUnit(NamedTuple):
     unit: Unit
     bundle: Bundle
@@ -59,6 +70,10 @@ class Run:
         """The version that this run follows."""
         return read_manifest(self.store, self.plan.base) if self.plan.base else None
 
+    @property
+    def published_labels(self) -> list[str]:
+        return self.base.class_weights.labels if self.base and self.base.class_weights else []
+
     @cached_property
     def cleaned(self) -> list[Cleaned]:
         return self.artifacts.require(Cleaned, [bundle.key for bundle in self.plan.bundles])
@@ -76,9 +91,7 @@ class Run:
         return self.store.uri(f"{RUNS}/{self.plan.id}")
 
     @classmethod
-    def open(cls, uri: str) -> "Run":
-        root, _, run_id = uri.rpartition(f"/{RUNS}/")
-        store = open_store(root)
+    def open(cls, store: Store, run_id: str) -> "Run":
         plan = _load(store, run_id, Plan)
         return cls(plan, Artifacts(store, plan.base))
 

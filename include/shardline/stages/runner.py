@@ -3,15 +3,17 @@
 from datetime import date
 from itertools import chain
 
+from shardline.catalog.leases import Lease
 from shardline.spec import Spec
 from shardline.stages.artifacts import CacheLost
 from shardline.stages.check import check
 from shardline.stages.clean import clean
 from shardline.stages.plan import plan
 from shardline.stages.publish import Summary, publish
-from shardline.stages.run import Progress, log, logged_progress
+from shardline.stages.run import Progress, log, logged_progress, new_run_id
 from shardline.stages.select import select
 from shardline.stages.tokenize import tokenize
+from shardline.storage import open_store
 
 _FRESH_STARTS = 3
 
@@ -26,8 +28,10 @@ def build(spec: Spec, day: date | None = None, progress: Progress = logged_progr
 
 
 def _build(spec: Spec, day: date | None, progress: Progress) -> Summary:
-    run = plan(spec, day, progress)
-    clean(run, list(chain(*run.plan.batches)))
-    work = select(run)
-    tokenize(run, work, list(chain(*work.batches)))
-    return publish(run, work, check(run, work))
+    run_id = new_run_id()
+    with Lease(open_store(spec.output.uri), "build", run_id).held() as lease:
+        run = plan(spec, run_id, day, progress)
+        clean(run, list(chain(*run.plan.batches)))
+        work = select(run)
+        tokenize(run, work, list(chain(*work.batches)))
+        return publish(run, work, check(run, work), lease)

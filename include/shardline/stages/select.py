@@ -7,14 +7,16 @@ from datetime import UTC, date, datetime
 
 from shardline.catalog.label_list import extend_labels
 from shardline.errors import InputError
+from shardline.gates import INPUT_GATES, judge
 from shardline.reasons import ADVICE
 from shardline.selection.labels import Classes
 from shardline.spec.base import SPLITS
 from shardline.stages import keys
 from shardline.stages.consent import require_consent
 from shardline.stages.descriptors import Choice, Job, Selected, Tokenized, Work
+from shardline.stages.evidence import input_evidence
 from shardline.stages.grouping import into_batches
-from shardline.stages.judging import judge_input
+from shardline.stages.judging import require_passed
 from shardline.stages.run import Run, log
 from shardline.wording import some
 
@@ -30,16 +32,16 @@ def select(run: Run) -> Work:
 
         selected = run.artifacts.save(key, select_rows(run))
         run.artifacts.adopt(key, selected)
-    classes = _classes(run, selected.choices)
-    verdicts = judge_input(run)
+    classes = classes_of(run, selected.choices)
+    new_labels = [] if classes.declared else classes.missing_from(run.published_labels)
+    verdicts = judge(INPUT_GATES, input_evidence(run, selected.choices, new_labels), run.spec.gates)
+    require_passed(run, verdicts)
     _require_training_rows(run, selected.choices, classes)
 
-    published = run.base.class_weights.labels if run.base and run.base.class_weights else []
-    labels = extend_labels(run.store, published, classes.missing_from) if run.spec.task.kind == "classification" else []
-    jobs = _jobs(run, selected.choices, classes, labels)
-    trusted = keys.distrust_key(run.plan) not in run.artifacts.present
-    done = run.artifacts.find(Tokenized, [job.key_for(trusted) for job in jobs])
-    waiting = {number: job.unit.text_bytes for number, job in enumerate(jobs) if not done[number]}
+    labelled = run.spec.task.kind == "classification"
+    labels = extend_labels(run.store, run.published_labels, classes.missing_from) if labelled else []
+    jobs = jobs_of(run, selected.choices, classes, labels)
+    waiting = waiting_jobs(run, jobs)
     kept = sum(sum(choice.kept.values()) for choice in selected.choices)
     log.info(f"select: {kept:,} rows in {len(jobs):,} units, {len(waiting):,} to tokenize")
     return Work(
@@ -82,7 +84,7 @@ def _require_training_rows(run: Run, choices: Sequence[Choice], classes: Classes
         )
 
 
-def _classes(run: Run, choices: Sequence[Choice]) -> Classes:
+def classes_of(run: Run, choices: Sequence[Choice]) -> Classes:
     counts: Counter[str] = Counter()
     first_days: dict[str, date | None] = {}
     for choice, (_, bundle) in zip(choices, run.units, strict=True):
@@ -93,7 +95,7 @@ def _classes(run: Run, choices: Sequence[Choice]) -> Classes:
     return Classes(counts, first_days, getattr(run.spec.task, "labels", None))
 
 
-def _jobs(run: Run, choices: Sequence[Choice], classes: Classes, labels: list[str]) -> list[Job]:
+def jobs_of(run: Run, choices: Sequence[Choice], classes: Classes, labels: list[str]) -> list[Job]:
     class_ids = classes.ids(labels)
     jobs = []
     for choice, (unit, _) in zip(choices, run.units, strict=True):
@@ -104,13 +106,22 @@ def _jobs(run: Run, choices: Sequence[Choice], classes: Classes, labels: list[st
     return jobs
 
 
+def waiting_jobs(run: Run, jobs: Sequence[Job]) -> dict[int, int]:
+    """The bytes of text of each job that is not done, by position."""
+    trusted = keys.distrust_key(run.plan) not in run.artifacts.present
+    done = run.artifacts.find(Tokenized, [job.key_for(trusted) for job in jobs])
+    return {number: job.unit.text_bytes for number, job in enumerate(jobs) if not done[number]}
+
+
 def _notices(run: Run, classes: Classes, labels: list[str]) -> list[str]:
     notices = []
-    if empty := [uri for cleaned in run.cleaned for uri in cleaned.empty_files]:
+    if empty := [uri for cleaned in run.cleaned for uri, count in cleaned.records.items() if not count]:
         notices.append(f"Passed over, with no records: {some(empty)}.")
     if merged := [" = ".join(map(repr, spellings)) for spellings in classes.merged().values()]:
         notices.append(f"Labels that differ only by case or a final .0 are one class: {some(merged)}.")
-    declared = getattr(run.spec.task, "labels", None)
+    if run.spec.source.dated and all(bundle.day != run.plan.data_date for bundle in run.plan.bundles):
+        notices.append(f"There are no files for {run.plan.data_date}.")
+    declared = classes.declared
     if declared and list(classes.ids(labels).values()) != list(range(len(declared))):
         notices.append("task.labels is not in id order, since published ids never change. Go by class_weights.json.")
     if (

@@ -1,38 +1,30 @@
 """The part of `select` that loads fingerprints and decides each row's fate."""
 
 from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
 
-from shardline.catalog.tables import decode_table, encode_arrow
+from shardline.catalog.tables import encode_arrow
 from shardline.jit import Array
 from shardline.selection import fates
 from shardline.selection.deciding import decide
 from shardline.selection.labels import split_labels
 from shardline.selection.rows import Rows, UnitFacts
 from shardline.spec.base import SPLITS
-from shardline.stages.artifacts import REQUESTS_AT_ONCE
 from shardline.stages.descriptors import Choice, Selected
+from shardline.stages.fingerprint_packs import load_fingerprints, pack_keys
 from shardline.stages.run import Run
 
 
 def select_rows(run: Run) -> Selected:
     rows = Rows([UnitFacts(unit.counts.kept, bundle.day, bundle.split) for unit, bundle in run.units])
-    for number, fingerprints in enumerate(_fingerprints(run)):
+    for number, fingerprints in enumerate(load_fingerprints(run)):
         rows.fill(number, fingerprints)
     fate = decide(rows, run.spec, run.worker_count)
     cells = [split_labels(cell) for cell in rows.label_cells]
-    return Selected(choices=[_choice(run, fate[span], rows.labels[span], cells) for span in rows.spans])
-
-
-def _fingerprints(run: Run) -> Iterator[pa.Table]:
-    paths = [unit.fingerprints for unit, _ in run.units]
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        for start in range(0, len(paths), REQUESTS_AT_ONCE):  # a few at a time, to bound memory
-            yield from map(decode_table, pool.map(run.artifacts.get, paths[start : start + REQUESTS_AT_ONCE]))
+    choices = [_choice(run, fate[span], rows.labels[span], cells) for span in rows.spans]
+    return Selected(choices=choices, packs=pack_keys(run))
 
 
 def _choice(run: Run, fate: Array, labels: Array, cells: list[list[str]]) -> Choice:

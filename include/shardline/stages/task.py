@@ -9,31 +9,69 @@ import logging
 import os
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from typing import Any
 
+from shardline.catalog.garbage import BuildRunning, collect_garbage
+from shardline.catalog.leases import Lease
 from shardline.catalog.manifest import Manifest
-from shardline.errors import ShardlineError
+from shardline.errors import EXIT_PERMANENT, ShardlineError
 from shardline.spec import load_spec
+from shardline.spec.operating import Retention
 from shardline.stages.check import check
 from shardline.stages.clean import clean
 from shardline.stages.descriptors import Work
-from shardline.stages.plan import plan
-from shardline.stages.publish import publish
-from shardline.stages.run import Run
+from shardline.stages.plan import awaited, plan
+from shardline.stages.publish import publish, require_files
+from shardline.stages.run import Run, locate_run, new_run_id
 from shardline.stages.select import select
 from shardline.stages.tokenize import tokenize
+from shardline.storage import Store, open_store
 from shardline.wording import PrintableFormatter, printable
 
 
 def run_stage(stage: str, uri: str, day: str | None = None, batch: int = 0) -> dict[str, Any]:
-    """`uri` is the spec's path for `plan`, and the run's URI for every later stage."""
+    """`uri` is the spec's path for `wait`, `plan` and `gc`, and the run's URI for the other stages."""
+    data_date = date.fromisoformat(day) if day else None
+    if stage == "wait" and data_date:
+        return {"awaited": awaited(load_spec(uri), data_date)}
+    if stage == "gc":
+        spec = load_spec(uri)
+        try:
+            garbage = collect_garbage(open_store(spec.output.uri), spec.airflow.gc or Retention())
+        except BuildRunning as reason:
+            return {"put_off": str(reason)}
+        return {"expired": garbage.expired, "files": len(garbage.files), "bytes": garbage.bytes}
     if stage == "plan":
-        run = plan(load_spec(uri), date.fromisoformat(day) if day else None)
-        run.save(run.plan)
+        spec, run_id = load_spec(uri), new_run_id()
+        with _leased(open_store(spec.output.uri), run_id):
+            run = plan(spec, run_id, data_date)
+            run.save(run.plan)
         return {"run": run.uri, "batches": len(run.plan.batches)}
-    run = Run.open(uri)
+    with _leased(*locate_run(uri)) as lease:
+        result = _continue(Run.open(*locate_run(uri)), stage, batch, lease)
+    if stage == "publish":
+        lease.release()
+    return result
+
+
+@contextmanager
+def _leased(store: Store, run_id: str) -> Iterator[Lease]:
+    """The run's lease outlives the stage, to cover the wait for the next one, unless the run is over."""
+    lease = Lease(store, "build", run_id)
+    try:
+        with lease.held(release=False):
+            yield lease
+    except ShardlineError as error:
+        if error.exit_code == EXIT_PERMANENT:
+            lease.release()
+        raise
+
+
+def _continue(run: Run, stage: str, batch: int, lease: Lease) -> dict[str, Any]:
     if stage == "clean":
         clean(run, run.plan.batches[batch])
     elif stage == "select":
@@ -45,7 +83,8 @@ def run_stage(stage: str, uri: str, day: str | None = None, batch: int = 0) -> d
     elif stage == "check":
         run.save(check(run, run.load(Work)))
     else:
-        return publish(run, run.load(Work), run.load(Manifest)).model_dump(mode="json")
+        require_files(run, manifest := run.load(Manifest))
+        return publish(run, run.load(Work), manifest, lease).model_dump(mode="json")
     return {}
 
 

@@ -1,0 +1,83 @@
+"""Deletes expired versions, and every file that the remaining ones do not need."""
+
+import secrets
+from datetime import UTC, datetime, timedelta
+
+from pydantic_core import from_json
+
+from shardline.catalog.history import manifests, pinned
+from shardline.catalog.leases import Lease, live_leases
+from shardline.catalog.pointer import read_pointer, require_pointer
+from shardline.catalog.version import manifest_key, memo_key
+from shardline.errors import TransientError
+from shardline.frozen import Frozen
+from shardline.spec.operating import Retention
+from shardline.storage import Store
+
+_OURS = ("versions/", "shards/", "rejects/", "tokenizers/", "cache/", "failed/", "leases/build-", "leases/gc-")
+_KEYS_AT_ONCE = 1000
+
+
+class BuildRunning(TransientError):
+    pass
+
+
+class Garbage(Frozen):
+    kept: list[str]
+    expired: list[str]
+    files: list[str]
+    bytes: int
+
+
+def find_garbage(store: Store, retention: Retention) -> Garbage:
+    pointer = require_pointer(store, read_pointer(store))
+    since = datetime.now(UTC) - timedelta(days=retention.keep_days)
+    versions, protected = manifests(store), {pointer.version, pointer.held_back, *pinned(store)}
+    # A version that lost the race for `latest` may sort above it, but must not take its place among the newest.
+    ranked = sorted(versions, key=lambda manifest: manifest.id != (pointer.held_back or pointer.version))
+    kept = [m for rank, m in enumerate(ranked) if rank < retention.keep or m.planned_at > since or m.id in protected]
+
+    needed = {*live_leases(store, "build"), *live_leases(store, "gc")}
+    for manifest in kept:
+        needed |= {file.path for file in (*manifest.shards, *manifest.rejects)}
+        needed |= {f"{manifest.tokenizer.folder}/{name}" for name in manifest.tokenizer.files}
+        needed |= {memo_key(manifest.id), *_cached_for(store, manifest.id)}
+    folders = ("cache/distrust/", *(f"versions/{manifest.id}/" for manifest in kept))
+    entries = [
+        entry
+        for entry in store.list()
+        if entry.key.startswith(_OURS) and entry.key not in needed and not entry.key.startswith(folders)
+        if not (entry.key.startswith("failed/") and entry.key > f"failed/{since:%Y%m%dT%H%M%S}~")
+    ]
+    ids = [manifest.id for manifest in kept]
+    return Garbage(
+        kept=ids,
+        expired=[manifest.id for manifest in versions if manifest.id not in ids],
+        files=sorted(entry.key for entry in entries),
+        bytes=sum(entry.size for entry in entries),
+    )
+
+
+def _cached_for(store: Store, version: str) -> list[str]:
+    try:
+        return list(from_json(store.read(memo_key(version)) or b"")["files"])
+    except (ValueError, KeyError):  # losing the cache costs only time
+        return []
+
+
+def collect_garbage(store: Store, retention: Retention) -> Garbage:
+    require_pointer(store, read_pointer(store))
+    with Lease(store, "gc", secrets.token_hex(8)).held() as lease:
+        if builds := live_leases(store, "build"):
+            raise BuildRunning(
+                f"Nothing was deleted: a build of {store.root} is running and may reuse old files. Run gc when it has "
+                f"finished. If it was killed, its lease ends at {max(builds.values()):%H:%M} UTC."
+            )
+        garbage = find_garbage(store, retention)
+        # Manifests first, so that no version is ever seen in part.
+        for keys in ([manifest_key(version) for version in garbage.expired], garbage.files):
+            for start in range(0, len(keys), _KEYS_AT_ONCE):
+                if not lease.unbroken:
+                    raise TransientError("gc stopped because its lease ran out. Run it again.")
+                store.delete(keys[start : start + _KEYS_AT_ONCE])
+    return garbage

@@ -1,0 +1,57 @@
+"""What a gate is shown, and what it answers."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import date
+from typing import NamedTuple
+
+ENOUGH_ROWS = 100
+
+
+@dataclass
+class Tally:
+    records: int = 0
+    classes: Counter[str] = field(default_factory=Counter)
+    examples: int = 0
+    tokens: int = 0
+    unknown: int = 0
+    truncated: int = 0
+
+
+@dataclass
+class Evidence:
+    """One day's input that the published version lacks. All of an undated source counts as the day of the build."""
+
+    day: date
+    new: Tally = field(default_factory=Tally)
+    faulty: int = 0
+    """New records that are malformed or unusable."""
+    examples_of_faults: str = ""
+    day_records: int | None = None
+    """The whole day's records, old and new, for a dated source."""
+    complete: bool = True
+    """The day is over."""
+    recent: list[Tally] = field(default_factory=list)
+    """The published days just before it."""
+    missing_days: int | None = None
+    """The days with no files that end at or just before it, if the source has been daily."""
+    new_labels: list[str] = field(default_factory=list)
+    """For the whole build, on its last day."""
+    first_build_rows: int | None = None
+
+
+class Finding(NamedTuple):
+    passes: bool
+    text: str
+
+
+Gate = Callable[[Evidence, float], Finding | None]
+"""Given its limit. None means that there is too little to judge."""
+
+
+def exceeds(count: int, total: int, limit: float) -> bool:
+    """Whether a share is over its limit. Among few rows, only if it is too far over to be chance."""
+    slack = 0 if total >= ENOUGH_ROWS else 3 * math.sqrt(total * limit * (1 - limit)) + (limit > 0)
+    return count > total * limit + slack

@@ -1,0 +1,83 @@
+"""The `gates` and `airflow` sections: how builds are judged and run."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from shardline.spec.base import Name, Section, Share
+
+GateName = Literal[
+    "max_rejected",
+    "min_volume",
+    "max_volume",
+    "max_missing_days",
+    "max_label_drift",
+    "max_new_labels",
+    "max_length_drift",
+    "max_truncated",
+    "max_unknown",
+]
+Factor = Annotated[float, Field(ge=1)]
+
+
+class Waiver(Section):
+    gate: GateName
+    """The gate that failed."""
+    day: date
+    """The day that it failed for, as its message gives it."""
+    reason: Name
+    """Recorded in the manifest."""
+
+
+class Gates(Section):
+    max_rejected: Share | None = 0.05
+    """The share of a day's new records that may be malformed or unusable. `null` turns any gate off."""
+    min_volume: Share | None = 0.1
+    """A day's records, as a share of the median of recent days."""
+    max_volume: Factor | None = 10
+    """The same, as a multiple."""
+    max_missing_days: NonNegativeInt | None = 3
+    """Days in a row with no files, for a source that has been daily."""
+    max_label_drift: Share | None = 0.4
+    """The share of new rows that would need another label to match recent days."""
+    max_new_labels: NonNegativeInt | None = 20
+    """Classes that one build may add to a published dataset."""
+    max_length_drift: Factor | None = 3
+    """The factor by which the mean length in tokens may differ from recent days."""
+    max_truncated: Share | None = None
+    """The share of new rows that may reach `max_length`."""
+    max_unknown: Share | None = 0.1
+    """The share of new tokens that may be the unknown token."""
+    waive: list[Waiver] = []
+
+
+class Retention(Section):
+    keep: PositiveInt = 10
+    """This many of the newest versions are kept, besides `latest` and pinned ones."""
+    keep_days: NonNegativeInt = 30
+    """So are all that were built in this many days."""
+
+
+class Airflow(Section):
+    conn_id: Name | None = None
+    """An Airflow AWS connection for S3. By default boto3's standard chain."""
+    wait_minutes: Annotated[float, Field(ge=0)] = 360
+    """How long a scheduled run waits for its day's files before it fails. 0 builds with whatever is there."""
+    wait_for_success: bool = False
+    """Wait for the day's `_SUCCESS` marker too."""
+    poll_seconds: Annotated[float, Field(gt=0)] = 300
+    """How often to look."""
+    gpu_pool: Name | None = None
+    """The pool for tokenizing. By default `gpu` if the device is `cuda`, and otherwise Airflow's default."""
+    gpu_queue: Name | None = None
+    """The Celery queue for tokenizing, with the same default."""
+    retries: NonNegativeInt = 3
+    """Further tries of a task after a passing fault."""
+    timeout_minutes: Annotated[float, Field(gt=0)] = 360
+    """How long one task may run."""
+    max_tasks: Annotated[int, Field(ge=1, le=1024)] = 32
+    """The most mapped tasks that a stage is spread over."""
+    task_mb: Annotated[float, Field(gt=0)] = 1000
+    """Megabytes of input that are worth a task of their own."""
+    gc: Retention | None = None

@@ -1,0 +1,114 @@
+"""Sets a run's new input beside the published version's, a day at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import date, timedelta
+from itertools import pairwise
+
+from shardline.catalog.manifest import UnitRecord
+from shardline.gates.evidence import Evidence, Tally
+from shardline.reasons import ADVICE
+from shardline.selection.labels import fold_label
+from shardline.stages.descriptors import Choice
+from shardline.stages.run import Run
+from shardline.wording import some
+
+RECENT_DAYS = 7
+_DAYS_TO_BE_DAILY = 7
+
+
+class _Days(dict[date, Evidence]):
+    def __init__(self, run: Run) -> None:
+        self._plan = run.plan
+        self.published: dict[date, Tally] = defaultdict(Tally)
+        labels = run.base.class_weights.labels if run.base and run.base.class_weights else []
+        for unit in run.base.units if run.base else ():
+            _add(tally := self.published[unit.day or date.min], unit)
+            for number, count in unit.classes.items():
+                tally.classes[fold_label(labels[number])] += count
+
+    def of(self, day: date | None) -> Evidence:
+        if (key := day or self._plan.data_date) not in self:
+            earlier = sorted(each for each in self.published if each < key)[-RECENT_DAYS:]
+            complete = key < self._plan.planned_at.date()
+            self[key] = Evidence(key, recent=[self.published[each] for each in earlier], complete=complete)
+        return self[key]
+
+    def in_order(self) -> list[Evidence]:
+        return [self[day] for day in sorted(self)]
+
+
+def _add(tally: Tally, unit: UnitRecord) -> None:
+    tally.records += unit.rows.read
+    tally.examples += unit.tokens.examples
+    tally.tokens += unit.tokens.tokens
+    tally.unknown += unit.tokens.unknown
+    tally.truncated += unit.tokens.truncated
+
+
+def input_evidence(run: Run, choices: Sequence[Choice], new_labels: list[str]) -> list[Evidence]:
+    days = _Days(run)
+    _count_new_records(run, days)
+    new_files = set(days)
+    published = {unit.key for unit in run.base.units} if run.base else set()
+    for (unit, bundle), choice in zip(run.units, choices, strict=True):
+        if (bundle.day or run.plan.data_date) in new_files:
+            evidence = days.of(bundle.day)
+            if bundle.day:
+                evidence.day_records = (evidence.day_records or 0) + unit.counts.read
+            if bundle.key not in published and _same_rules(run):
+                for spelling, count in sum(map(Counter, choice.labels.values()), Counter[str]()).items():
+                    evidence.new.classes[fold_label(spelling)] += count
+    _count_missing_days(run, days)
+    if new_labels:
+        last = days.of(max(days, default=None))
+        last.new_labels = new_labels
+        last.first_build_rows = None if run.base else sum(sum(choice.kept.values()) for choice in choices)
+    return days.in_order()
+
+
+def _same_rules(run: Run) -> bool:
+    """After the spec has changed, a difference from the published rows says nothing about the data."""
+    return run.base is not None and run.base.cleaning == run.plan.cleaning
+
+
+def _count_new_records(run: Run, days: _Days) -> None:
+    """File by file, since a bundle may mix one bad new file with many good old ones."""
+    published = {(file.uri, file.pin) for file in run.base.sources} if run.base and _same_rules(run) else set()
+    examples: dict[date, list[str]] = defaultdict(list)
+    for bundle, cleaned in zip(run.plan.bundles, run.cleaned, strict=True):
+        for file in bundle.files:
+            if (file.uri, file.entry.pin) not in published:
+                evidence = days.of(bundle.day)
+                evidence.new.records += cleaned.records.get(file.uri, 0)
+                if faults := cleaned.faults.get(file.uri):
+                    evidence.faulty += faults.count
+                    examples[evidence.day].append(f"{file.uri}, line {faults.first_line}: {faults.first_reason}")
+                    evidence.examples_of_faults = evidence.examples_of_faults or ADVICE.get(faults.first_reason, "")
+    for day, shown in examples.items():
+        days[day].examples_of_faults = f"{some(shown)}. {days[day].examples_of_faults}".rstrip(". ")
+
+
+def _count_missing_days(run: Run, days: _Days) -> None:
+    published = sorted(day for day in days.published if day != date.min)[-_DAYS_TO_BE_DAILY:]
+    if not run.base or len(published) < _DAYS_TO_BE_DAILY or (published[-1] - published[0]).days > 2 * len(published):
+        return
+    present = sorted({bundle.day for bundle in run.plan.bundles if bundle.day})
+    for before, after in pairwise([*present, run.plan.data_date + timedelta(1)]):
+        if after > published[-1] and (day := min(after, run.plan.data_date)) > run.base.data_date:
+            evidence = days.of(day)
+            evidence.missing_days = max(evidence.missing_days or 0, (after - before).days - 1)
+
+
+def output_evidence(run: Run, units: Sequence[UnitRecord]) -> list[Evidence]:
+    days, base, plan = _Days(run), run.base, run.plan
+    comparable = (
+        base and _same_rules(run) and (base.tokenizer.hash, base.max_length) == (plan.tokenizer.hash, plan.max_length)
+    )
+    published = {unit.key for unit in base.units} if base and comparable else set()
+    if not comparable:
+        days.published.clear()
+    for unit in units:
+        if unit.key not in published:
+            _add(days.of(unit.day).new, unit)
+    return days.in_order()

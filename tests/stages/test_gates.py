@@ -1,0 +1,57 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from shardline.errors import GateError
+from tests.support.project import as_jsonl, make_rows
+
+NEW = make_rows(200, 99)
+BAD_NIGHTS = {
+    "max_rejected": (8, as_jsonl(NEW[:180]) + "{broken\n" * 20),
+    "min_volume": (8, NEW[:5]),
+    "max_volume": (8, make_rows(1600, 99)),
+    "max_missing_days": (12, NEW),
+    "max_label_drift": (8, [row | {"label": "bad"} for row in NEW]),
+    "max_new_labels": (8, [row | {"label": f"new {n}"} for n, row in enumerate(NEW[:25])] + NEW[25:]),
+    "max_length_drift": (8, [row | {"text": f"{n}"} for n, row in enumerate(NEW)]),
+    "max_truncated": (8, [row | {"text": f"{row['text']} {row['text']} {row['text']}"} for row in NEW]),
+    "max_unknown": (8, [row | {"text": "🙂 " * 8 + row["text"]} for row in NEW]),
+}
+
+
+@pytest.mark.parametrize("gate", BAD_NIGHTS)
+def test_a_good_week_does_not_hide_a_bad_night_and_a_waiver_is_recorded(project, gate):
+    for day in range(1, 8):
+        project.write_day(day, make_rows(150, day))
+    before = project.set(gates={"max_truncated": 0.5}).build().version
+    day, content = BAD_NIGHTS[gate]
+    with pytest.raises(GateError, match=rf"(?s)1 check failed.*gates\.{gate} .*Fix the files.*source\.exclude.*waive"):
+        project.write_day(day, content).build()
+    assert project.version().id == before
+    assert json.loads(Path(project.out, "labels.json").read_text())["labels"] == ["bad", "good"]
+    (report,) = Path(project.out).glob("failed/*/gates.json")
+    assert [each["gate"] for each in json.loads(report.read_text())["gates"] if each["outcome"] == "failed"] == [gate]
+
+    project.set(gates={"waive": [{"gate": gate, "day": f"2026-01-{day:02}", "reason": "known"}]}).build()
+    assert [(each.gate, each.waiver) for each in project.version().manifest.gates if each.waiver] == [(gate, "known")]
+    assert project.set(gates={"waive": []}).write_day(day + 1, make_rows(150, 50)).build().moved_latest
+
+
+def test_old_files_do_not_hide_a_bad_new_one_beside_them(project):
+    project.write("a.jsonl", make_rows(2000)).build()
+    with pytest.raises(GateError, match=r"20 of 20 new records.*b\.jsonl, line 1: missing_text"):
+        project.write("b.jsonl", [{"text": None, "label": "bad"}] * 20).build()
+
+
+def test_few_rows_repeats_and_chosen_filters_pass(project):
+    rows = [*make_rows(10), {"text": None, "label": "bad"}]
+    assert project.write("a.jsonl", rows).build().rows.kept == 10
+    project.write("b.jsonl", rows[:10] * 50 + [{"text": "x", "label": "bad"}] * 500).set(clean={"min_chars": 2})
+    assert project.build().rows.kept == 10
+
+
+def test_a_column_of_ids_is_not_taken_for_labels(project):
+    with pytest.raises(GateError, match=r"check task\.label"):
+        project.write("a.csv", [row | {"label": n} for n, row in enumerate(make_rows(50))]).build()
+    assert not Path(project.out, "labels.json").exists()
