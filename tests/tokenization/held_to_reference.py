@@ -1,14 +1,17 @@
 """Texts that try a tokenizer, and the comparison with `AutoTokenizer`."""
 
+import random
 from functools import cache
 
 import pyarrow as pa
 from hypothesis import strategies as st
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 from shardline.tokenization.cpu import CpuDriver
 from shardline.tokenization.encoder import Encoder
 from shardline.tokenization.reference import Framing, Reference
 from shardline.tokenization.tables import tables_for
+from shardline.tokenization.tables.bpe import LLAMA3, QWEN
 from tests.support.project import auto_tokenizer
 
 AWKWARD = [
@@ -24,8 +27,35 @@ texts = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=4) | st.text("abcXY
 )
 
 
+STYLES = {
+    "Llama 3 style": ([pre_tokenizers.Split(Regex(LLAMA3), "isolated")], None, True),
+    "Qwen style": ([pre_tokenizers.Split(Regex(QWEN), "isolated")], normalizers.NFC(), False),
+    "digits apart": ([pre_tokenizers.Digits(individual_digits=True)], None, False),
+}
+
+
+def trained_definition(first_steps, normalizer, ignore_merges):
+    """Trained with no pre-tokenizer, so that a wrong cut between words shows in the ids."""
+    tokenizer = Tokenizer(models.BPE(ignore_merges=ignore_merges))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    rng = random.Random(0)
+    corpus = ["".join(rng.choices([*AWKWARD, *"abcXYZ 19" * 6], k=4)) for _ in range(30_000)]
+    alphabet, specials = pre_tokenizers.ByteLevel.alphabet(), ["<|endoftext|>", "<|im_start|>"]
+    trainer = trainers.BpeTrainer(
+        vocab_size=6000, initial_alphabet=alphabet, special_tokens=specials, show_progress=False
+    )
+    tokenizer.train_from_iterator(corpus, trainer)
+    has_pattern = isinstance(first_steps[0], pre_tokenizers.Split)
+    last_step = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not has_pattern)
+    tokenizer.pre_tokenizer, tokenizer.normalizer = pre_tokenizers.Sequence([*first_steps, last_step]), normalizer
+    tokenizer.add_tokens(["[unused1]", "the the"])
+    return tokenizer.to_str()
+
+
 @cache
 def definition_of(name):
+    if name in STYLES:
+        return trained_definition(*STYLES[name])
     return auto_tokenizer(name).backend_tokenizer.to_str()
 
 

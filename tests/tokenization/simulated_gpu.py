@@ -14,7 +14,9 @@ from tests.support.project import DISTILBERT, Project, make_rows
 from tests.tokenization.held_to_reference import assert_exact, definition_of, encoder_for, every_code_point, texts
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
-each_family = pytest.mark.parametrize("name", [DISTILBERT])
+each_family = pytest.mark.parametrize(
+    "name", [DISTILBERT, "answerdotai/ModernBERT-base", "Llama 3 style", "google-t5/t5-small"]
+)
 ROWS = [row["text"] for row in make_rows(40)]
 
 

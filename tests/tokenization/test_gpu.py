@@ -25,7 +25,8 @@ def test_the_kernel_compiles_to_ptx(monkeypatch):
 
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
     text, longs, ids = np.zeros(8, np.uint8), np.zeros(8, np.int64), np.zeros(8, np.int32)
-    arguments = text, longs, longs, 1, 1, driver_for(definition_of(DISTILBERT)).tables, empty_cache(), longs, ids, ids
+    arguments = text, longs, longs, 1, 1, driver_for(definition_of(DISTILBERT)).tables, empty_cache()
+    arguments += longs, np.zeros(8), ids, ids
     ptx, _ = cuda.compile_ptx(encode_pieces, tuple(map(typeof, arguments)), cc=(9, 0))
     assert ".target sm_90" in ptx
     assert "atom.global.add" in ptx

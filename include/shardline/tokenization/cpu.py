@@ -21,7 +21,7 @@ def _encode_texts(
     size = 0
     for row in range(len(offsets) - 1):
         start, stop = offsets[row], offsets[row + 1]
-        count = encode_text(text, words, start, stop, limit, tables, cache, True, work, pieces.ids, size)
+        count = encode_text(text, words, start, stop, limit, tables, cache, work, pieces.ids, size)
         pieces.starts[row], pieces.counts[row] = size, count
         size += max(count, 0)
 
@@ -40,7 +40,8 @@ class CpuDriver:
         room = min(2 * int(np.diff(offsets).max(initial=0)), _LONGEST_WORD) + 64
         ids = scratch(len(text) + rows * SPARE_IDS, np.int32)
         pieces = Pieces(ids, np.empty(rows, np.int64), np.empty(rows, np.int64), np.arange(rows + 1))
-        work = Work(np.empty(LANES * room, np.int64), room)
+        cells = np.empty(LANES * room, np.int64)
+        work = Work(cells, cells.view(np.float64), room)
         _encode_texts(text, text.view(np.int64), offsets, limit, self.tables, self.cache, work, pieces)
         return pieces
 

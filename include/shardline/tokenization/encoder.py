@@ -102,9 +102,10 @@ def template_of(reference: Reference) -> Template:
     if framing.max_length and framing.truncation_side != "right":
         raise NoKernel("it truncates on the left")
     probe = tokenizer.encode(*"ab"[: framing.texts], add_special_tokens=framing.add_special_tokens)
+    texts = iter([FIRST_TEXT] * len(tokenizer.encode("a", add_special_tokens=False)))
     slots, types = [], []
-    for token, text, type_id in zip(probe.ids, probe.sequence_ids, probe.type_ids, strict=True):
-        slot = token if text is None else (FIRST_TEXT, SECOND_TEXT)[text]
+    for token, is_special, type_id in zip(probe.ids, probe.special_tokens_mask, probe.type_ids, strict=True):
+        slot = token if is_special else next(texts, SECOND_TEXT)
         if slot >= 0 or slot not in slots:
             slots.append(slot)
             types.append(type_id)

@@ -46,6 +46,7 @@ def encode_pieces(
     tables: Tables,
     cache: WordCache,
     cells: Array,
+    scores: Array,
     sparse: Array,
     dense: Array,
 ) -> None:
@@ -55,9 +56,8 @@ def encode_pieces(
         return
     start, stop = index[1 + piece], index[2 + piece]
     first = start + piece * SPARE_IDS
-    work = Work(cells[first * LANES :], stop - start + SPARE_IDS)
-    # Threads would race to fill the cache, so they only read what the CPU has learnt.
-    size = encode_text(text, words, start, stop, limit, tables, cache, False, work, sparse, first)
+    work = Work(cells[first * LANES :], scores[first * LANES :], stop - start + SPARE_IDS)
+    size = encode_text(text, words, start, stop, limit, tables, cache, work, sparse, first)
     place = cuda.atomic.add(index, 0, max(size, 0))
     for offset in range(size):
         dense[place + offset] = sparse[first + offset]
@@ -95,7 +95,12 @@ class _Stream:
         first = np.empty(len(offsets), np.int64)
         # A thread stops at the limit anyway, so only rows that may be long are worth cutting.
         count = cut_texts(
-            text, offsets, PIECE_BYTES if limit > PIECE_BYTES else size + 1, self._tables, index[1:], first
+            text,
+            offsets,
+            PIECE_BYTES if limit > PIECE_BYTES and self._tables.can_cut else size + 1,
+            self._tables,
+            index[1:],
+            first,
         )
         index = index[: 2 + 3 * count]
         index[0] = 0
@@ -116,6 +121,7 @@ class _Stream:
                 limit,
                 *self._on_device,
                 cells,
+                cells.view(np.float64),
                 sparse,
                 dense,
             )
@@ -134,7 +140,7 @@ class GpuDriver:
     name = "cuda"
 
     def __init__(self, tables: Tables) -> None:
-        self.batch_bytes = 16 << 20
+        self.batch_bytes = 32 << 20
         self._learner = CpuDriver(tables)
         self._gpus = visible_gpus()
         self._on_device: dict[int, tuple[Tables, WordCache]] = {}
@@ -178,6 +184,7 @@ class GpuDriver:
     def _upload(self) -> tuple[Tables, WordCache]:
         fields: list[Any] = [to_device(each) if isinstance(each, np.ndarray) else each for each in self._learner.tables]
         tables = Tables(*fields)
-        cache = WordCache(*map(to_device, self._learner.cache))
+        # Threads would race to fill the cache, so they only read what the CPU has learnt.
+        cache = WordCache(to_device(self._learner.cache.keys), to_device(self._learner.cache.ids), False)
         synchronize()
         return tables, cache

@@ -2,15 +2,26 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from shardline.jit import GOLDEN, Array, at, kernel, put, shift_right, step, times
 
 REFUSED = -1
 """In place of a position or count: this row is for the reference."""
 
-WORDPIECE = 0
+WORDPIECE, UNIGRAM, BPE_GPT2, BPE_LLAMA3 = range(4)
 
-# How a character takes part in words.
-LETTER, SPACE, ALONE, UNSAFE = range(4)
+LETTER, SPACE, ALONE, NUMBER = range(4)
+"""How a character takes part in words. ALONE is punctuation and the like."""
+
+UNSAFE, REORDERS, JOINS = range(1, 4)
+"""How a character may depend on its neighbours: always, after another such mark, or as part of a short grapheme."""
+
+WORD_ROOT, CONTINUATION_ROOT, ADDED_ROOT, FIRST_NODE = range(4)
+"""The roots of the tries in `Tables.links`."""
+
+NEEDS_REFERENCE = 1 << 30
+"""In place of the id of an added token that depends on what is around it."""
 
 BREAK = -1
 """In a spelling: the word ends here."""
@@ -24,25 +35,36 @@ class Tables(NamedTuple):
     family: int
     classes: Array
     """By code point."""
-    spellings: Array
-    """What each character is normalized to: `spellings[spelling_at[point] : spelling_at[point + 1]]`."""
-    spelling_at: Array
+    hazards: Array
+    """By code point, or of size 1 if there are none."""
     links: Array
-    """Keys and values in turn, by open addressing. It holds the vocabulary as a trie."""
+    """Keys and values in turn, by open addressing: the tries, and BPE's merges."""
     link_shift: int
-    unknown: int
-    longest_word: int
+    added_starts: Array
+    """By two bytes: whether an added token starts with them. Of size 1 if there are none."""
+    can_cut: bool
+    """No added token spans a space between two words."""
+    spellings: Array = np.zeros(1, np.int32)
+    """What each character is normalized to: `spellings[spelling_at[point] : spelling_at[point + 1]]`."""
+    spelling_at: Array = np.zeros(1, np.int32)
+    scores: Array = np.zeros(1)
+    """Unigram's, by id, and last that of an unknown character."""
+    unknown: int = 0
+    longest_word: int = 0
+    most_digits: int = 0
 
 
 class Work(NamedTuple):
-    """Scratch space for one word, in LANES lanes of `room` cells."""
+    """Scratch space for one word, in LANES lanes of `room` cells. The first takes its ids."""
 
     cells: Array
+    scores: Array
+    """The same memory, as floats."""
     room: int
 
 
-LANES = 2
-IDS, SYMBOLS = range(LANES)
+LANES = 5
+SYMBOLS = 1
 
 
 @step

@@ -18,12 +18,13 @@ class WordCache(NamedTuple):
 
     keys: Array
     ids: Array
+    learns: bool
 
 
 def empty_cache() -> WordCache:
     buffer = np.zeros((8 << _SLOT_BITS) + 8, np.int64)
     keys = buffer[-buffer.ctypes.data % 64 // 8 :][: 8 << _SLOT_BITS]
-    return WordCache(keys, keys.view(np.int32))
+    return WordCache(keys, keys.view(np.int32), True)
 
 
 @step

@@ -1,10 +1,16 @@
 """WordPiece: take the longest token that fits, again and again."""
 
 from shardline.jit import at, put, step
-from shardline.tokenization.kernels.layout import NO_LINK, Tables, Work, child_of, follow, token_of
-
-WORD_START, WORD_REST = range(2)
-"""The roots of the two tries."""
+from shardline.tokenization.kernels.layout import (
+    CONTINUATION_ROOT,
+    NO_LINK,
+    WORD_ROOT,
+    Tables,
+    Work,
+    child_of,
+    follow,
+    token_of,
+)
 
 
 @step
@@ -22,10 +28,12 @@ def _longest_token(root: int, position: int, stop: int, tables: Tables, work: Wo
 
 @step
 def encode_symbols(start: int, stop: int, tables: Tables, work: Work, count: int) -> int:
-    """Append the ids of the word in `work.cells[start:stop]` to the IDS lane. Returns its new size."""
+    """Append the ids of the word in `work.cells[start:stop]` to the first lane. Returns the new count."""
     first, position = count, start
     while position < stop and stop - start <= tables.longest_word:
-        token, position = _longest_token(WORD_START if position == start else WORD_REST, position, stop, tables, work)
+        token, position = _longest_token(
+            WORD_ROOT if position == start else CONTINUATION_ROOT, position, stop, tables, work
+        )
         if token < 0:
             break
         put(work.cells, count, token)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from shardline.jit import HIGH_BITS, ONES, Array, at, load8, plus, put, read_character, shift_right, step, times
-from shardline.tokenization.kernels.layout import ALONE, BREAK, LETTER, REFUSED, SPACE, SYMBOLS, UNSAFE, Tables, Work
+from shardline.tokenization.kernels.layout import ALONE, BREAK, LETTER, REFUSED, SYMBOLS, Tables, Work
 
 _MINUS_ONE: Any = np.int64(-1)  # the simulator cannot make a Python -1 unsigned
 
@@ -26,30 +26,33 @@ def skip_ascii_letters(words: Array, position: int, stop: int) -> int:
 
 
 @step
-def next_word(text: Array, words: Array, position: int, stop: int, tables: Tables) -> tuple[int, int]:
-    """Where the next word starts and ends. They are equal if there is none; the end may be REFUSED."""
-    start = position + (at(text, position) == 0x20)
-    position = skip_ascii_letters(words, start, stop)
-    while position < stop and at(text, position) != 0x20:
+def skip_class(text: Array, position: int, stop: int, kind: int, tables: Tables) -> int:
+    while position < stop:
         point, after = read_character(text, position)
-        kind = at(tables.classes, point)
-        if kind == LETTER:
-            position = after
-        elif kind == UNSAFE:
-            return start, REFUSED
-        elif position > start:
+        if at(tables.classes, point) != kind:
             break
-        elif kind == ALONE:
-            return start, after
-        elif kind == SPACE:
-            return after, after
-    return start, position
+        position = after
+    return position
+
+
+@step
+def next_word(text: Array, words: Array, position: int, stop: int, tables: Tables) -> tuple[int, int]:
+    """Where the next word starts and ends. It may be empty."""
+    start = position + (at(text, position) == 0x20)
+    end = skip_class(text, skip_ascii_letters(words, start, stop), stop, LETTER, tables)
+    if end > start or start == stop:
+        return start, end
+    point, end = read_character(text, start)
+    return start if at(tables.classes, point) == ALONE else end, end
 
 
 @step
 def spell(text: Array, position: int, stop: int, tables: Tables, work: Work) -> int:
-    """Write a word's normalized characters and a closing BREAK to the SYMBOLS lane. Returns where they end."""
-    size = SYMBOLS * work.room
+    """Write a word's normalized characters and a closing BREAK to the SYMBOLS lane, from its second cell on.
+
+    Returns where they end, or REFUSED.
+    """
+    size = SYMBOLS * work.room + 1
     while position < stop:
         point, position = read_character(text, position)
         first, last = at(tables.spelling_at, point), at(tables.spelling_at, point + 1)

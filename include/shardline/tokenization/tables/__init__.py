@@ -12,12 +12,16 @@ import tokenizers
 from shardline.jit import sources_hash
 from shardline.machine import cached_folder
 from shardline.tokenization.kernels.layout import Tables
-from shardline.tokenization.tables import wordpiece
+from shardline.tokenization.tables import bpe, unigram, wordpiece
 from shardline.tokenization.tables.common import NoKernel
 
 __all__ = ["NoKernel", "tables_for"]
 
-_BUILDERS: dict[str, Callable[[tokenizers.Tokenizer, dict[str, Any]], Tables]] = {"WordPiece": wordpiece.build}
+_BUILDERS: dict[str, Callable[[tokenizers.Tokenizer, dict[str, Any]], Tables]] = {
+    "WordPiece": wordpiece.build,
+    "BPE": bpe.build,
+    "Unigram": unigram.build,
+}
 
 
 def tables_for(definition: str, parse_special_tokens: bool) -> Tables:

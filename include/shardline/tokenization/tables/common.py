@@ -1,14 +1,25 @@
 """What the table builders share: questions about every code point, and the trie."""
 
+import string
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer, normalizers
+from tokenizers import normalizers
 
 from shardline.jit import Array
-from shardline.tokenization.kernels.layout import BREAK, NO_LINK, fill_links, pair
+from shardline.tokenization.kernels.layout import (
+    ALONE,
+    BREAK,
+    FIRST_NODE,
+    LETTER,
+    NO_LINK,
+    SPACE,
+    Tables,
+    fill_links,
+    pair,
+)
 
 CODE_POINTS = 0x110000
 
@@ -82,17 +93,28 @@ def reordering_marks() -> Array:
     return np.array([nfd(last + each + first) != last + nfd(each) + first for each in every_character()])
 
 
-def require_no_added_tokens(tokenizer: Tokenizer, structure: dict[str, Any]) -> None:
-    if any(not (token["special"] and tokenizer.encode_special_tokens) for token in structure["added_tokens"]):
-        raise NoKernel("it has added tokens that are matched in the text")
+def composing_marks() -> Array:
+    """By code point: whether it, or what it decomposes to, may be composed with the character before."""
+    points, offsets = normalized(normalizers.NFD())
+    follows = np.zeros(CODE_POINTS, bool)
+    follows[np.delete(points, offsets[:-1])] = True
+    return follows[points[offsets[:-1]]]
+
+
+def classes_of(spellings: Array, spelling_at: Array) -> Array:
+    """A character whose spelling has a BREAK at both ends is a word of its own, or else a space."""
+    fenced = np.diff(spelling_at) > 0
+    fenced[fenced] = (spellings[spelling_at[:-1][fenced]] == BREAK) & (spellings[spelling_at[1:][fenced] - 1] == BREAK)
+    classes = np.where(fenced, np.where(any_in_each(spellings != BREAK, spelling_at), ALONE, SPACE), LETTER)
+    return classes.astype(np.uint8)
 
 
 class Links:
     """Gathers the entries of `Tables.links`."""
 
-    def __init__(self, first_node: int) -> None:
+    def __init__(self) -> None:
         self.entries: dict[int, int] = {}
-        self._next_node = first_node
+        self._next_node = FIRST_NODE
 
     def add_token(self, root: int, symbols: Iterable[int], token: int) -> None:
         node, key = root, None
@@ -110,3 +132,12 @@ class Links:
         links = np.full(2 << bits, NO_LINK, np.int64)
         fill_links(links, 64 - bits, np.fromiter(self.entries, np.int64), np.fromiter(self.entries.values(), np.int64))
         return links, 64 - bits
+
+
+def tables_of(
+    family: int, classes: Array, hazards: Array, links: Links, added: tuple[Array, bool], **rest: Any
+) -> Tables:
+    letters = points_of(string.ascii_letters)
+    if hazards[:128].any() or (classes[letters] != LETTER).any() or classes[ord(" ")] != SPACE:
+        raise NoKernel("it treats ASCII in an unusual way")  # the kernels pass over that without asking
+    return Tables(family, classes, hazards if hazards.any() else hazards[:1], *links.table(), *added, **rest)

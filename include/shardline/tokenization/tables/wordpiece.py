@@ -6,9 +6,8 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from shardline.tokenization.kernels import layout
-from shardline.tokenization.kernels.layout import BREAK, Tables
-from shardline.tokenization.kernels.wordpiece import WORD_REST, WORD_START
-from shardline.tokenization.tables import common
+from shardline.tokenization.kernels.layout import Tables
+from shardline.tokenization.tables import added_tokens, common
 from shardline.tokenization.tables.common import NoKernel
 
 # These treat each character by itself, but for the order of combining marks.
@@ -23,33 +22,28 @@ def build(tokenizer: Tokenizer, structure: dict[str, Any]) -> Tables:
         raise NoKernel("its pre-tokenizer is not BertPreTokenizer")
     if model["unk_token"] not in model["vocab"]:
         raise NoKernel("its unknown token is not in its vocabulary")
-    common.require_no_added_tokens(tokenizer, structure)
 
     points, offsets = common.normalized(tokenizer.normalizer)
     is_space, stands_alone = common.word_edges(tokenizer.pre_tokenizer, "a")
     spellings, spelling_at = common.with_breaks(points, offsets, is_space, stands_alone)
-
-    fenced = np.diff(spelling_at) > 0
-    fenced[fenced] = (spellings[spelling_at[:-1][fenced]] == BREAK) & (spellings[spelling_at[1:][fenced] - 1] == BREAK)
-    classes = np.full(common.CODE_POINTS, layout.LETTER, np.uint8)
-    classes[fenced] = layout.SPACE
-    classes[fenced & common.any_in_each(spellings != BREAK, spelling_at)] = layout.ALONE
+    hazards = np.zeros(common.CODE_POINTS, np.uint8)
     if tokenizer.normalizer and tokenizer.normalizer.normalize_str("\u00c9") not in ("\u00c9", "\u00e9"):
         # It decomposes, so a mark that it does not strip may change places.
-        classes[common.any_in_each(common.reordering_marks()[points], offsets)] = layout.UNSAFE
+        hazards[common.any_in_each(common.reordering_marks()[points], offsets)] = layout.UNSAFE
 
-    links = common.Links(first_node=2)
-    prefix = model["continuing_subword_prefix"]
+    links, prefix = common.Links(), model["continuing_subword_prefix"]
     for token, number in model["vocab"].items():
-        links.add_token(WORD_START, map(ord, token), number)
+        links.add_token(layout.WORD_ROOT, map(ord, token), number)
         if token.startswith(prefix):
-            links.add_token(WORD_REST, map(ord, token.removeprefix(prefix)), number)
-    return Tables(
+            links.add_token(layout.CONTINUATION_ROOT, map(ord, token.removeprefix(prefix)), number)
+    return common.tables_of(
         layout.WORDPIECE,
-        classes,
-        spellings,
-        spelling_at,
-        *links.table(),
+        common.classes_of(spellings, spelling_at),
+        hazards,
+        links,
+        added_tokens.add_to_trie(links, tokenizer, structure, text_is_kept=False),
+        spellings=spellings,
+        spelling_at=spelling_at,
         unknown=model["vocab"][model["unk_token"]],
         longest_word=model["max_input_chars_per_word"],
     )
