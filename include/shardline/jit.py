@@ -10,7 +10,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 import pyarrow as pa
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import NDArray
 
 from shardline.machine import cache_root
@@ -28,6 +29,9 @@ GOLDEN: Any = np.int64(0x9E3779B97F4A7C15 - (1 << 64))
 """Times a key, a hash in the high bits."""
 
 
+_INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
+
+
 def kernel(function: F) -> F:
     """Compile an entry point for the CPU. It cannot allocate: callers pass every array in."""
     # Numba's own cache misses edits to the functions that a kernel calls, so name it after all their sources.
@@ -41,7 +45,7 @@ def kernel(function: F) -> F:
 
 def step(function: F) -> F:
     """Make a function callable from kernels, on the CPU and under CUDA alike."""
-    return cast(F, register_jitable(forceinline=True, _nrt=False, error_model="numpy")(function))
+    return cast(F, register_jitable(**_INLINED)(function))
 
 
 @cache
@@ -84,6 +88,53 @@ def load8(words: Array, position: int) -> int:
     """The 8 bytes from any byte position of a buffer viewed as int64, the first in the lowest bits."""
     bits = (position & 7) << 3
     return shift_right(at(words, position >> 3), bits) | (at(words, (position >> 3) + 1) << 1 << (63 - bits))
+
+
+@step
+def leading_letters(words: Array, position: int) -> int:
+    """How many of the 16 bytes from a position are ASCII letters before the first that is not."""
+    count = 0
+    while count < 16 and 0x61 <= load8(words, position + count) & 0xFF | 0x20 <= 0x7A:
+        count += 1
+    return count
+
+
+# A CPU has single instructions for those two, which CUDA and its simulator lack.
+
+
+def _load_unaligned(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    address = builder.gep(builder.bitcast(data, ir.IntType(8).as_pointer()), [arguments[1]])
+    return builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _native_load8(_: Any, words: Any, position: Any) -> Any:
+    return numba.int64(words, numba.int64), lambda *call: _load_unaligned(*call, ir.IntType(64))  # type: ignore[call-arg]
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _native_leading_letters(_: Any, words: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), 16)
+        lower = builder.or_(_load_unaligned(context, builder, signature, arguments, vector), vector([0x20] * 16))
+        letters = builder.icmp_unsigned("<", builder.sub(lower, vector([0x61] * 16)), vector([26] * 16))
+        bits = builder.zext(builder.bitcast(letters, ir.IntType(16)), ir.IntType(64))
+        return builder.cttz(builder.not_(bits), ir.IntType(1)(1))
+
+    return numba.int64(words, numba.int64), generate
+
+
+def _on_cpu(portable: Callable[[Array, int], int], native: Any) -> None:
+    # Numba's bounds checks cannot see into a native load, so they get the portable one.
+    if not numba.config.BOUNDSCHECK:
+        overload(portable, _INLINED, target="cpu")(
+            lambda words, position: lambda words, position: native(words, position)
+        )
+
+
+_on_cpu(load8, _native_load8)
+_on_cpu(leading_letters, _native_leading_letters)
 
 
 @step

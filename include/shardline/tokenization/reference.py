@@ -43,7 +43,9 @@ class Reference:
     def _encode_batch(self, texts: pa.Table) -> pa.Table:
         columns = [column.to_pylist() for column in texts.columns]
         inputs = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
-        encodings = self.tokenizer.encode_batch_fast(inputs, add_special_tokens=self.framing.add_special_tokens)
+        # The fast call loses type ids unless the tokenizer has a template for them.
+        encode = self.tokenizer.encode_batch if self.framing.token_types else self.tokenizer.encode_batch_fast
+        encodings = encode(inputs, add_special_tokens=self.framing.add_special_tokens)
         offsets = np.cumsum([0, *map(len, encodings)])
         ids = np.fromiter(chain.from_iterable(each.ids for each in encodings), np.int32, offsets[-1])
         types = chain.from_iterable(each.type_ids for each in encodings)

@@ -66,7 +66,7 @@ def _encode_words(
         length = position - start
         key = word_cache.key_of(words, start, length)
         slot = word_cache.slot_of(key)
-        if word_cache.holds(cache, slot, key, length):
+        if word_cache.holds(cache, slot, key):
             size = word_cache.recall(cache, slot, out.ids, size)
             continue
         count = _encode_word(text, start, position, tables, work) if length else 0

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardline.jit import GOLDEN, Array, at, first_bytes, load8, put, shift_right, step, times
+from shardline.jit import GOLDEN, Array, at, load8, put, shift_right, step, times
 
 LONGEST_WORD = 23
 MOST_IDS = 9
-_SLOT_BITS = 17
+_SLOT_BITS = 19
 _COUNT = 6
 _MIX = 0x2545F4914F6CDD1D
+_MASKS = np.tril(np.full((LONGEST_WORD + 2, 24), [0xFF] * LONGEST_WORD + [0], np.uint8), -1).view(np.int64).ravel()
+"""By length, what leaves only a word's own bytes of a key."""
 
 
 class WordCache(NamedTuple):
@@ -29,22 +31,24 @@ def empty_cache() -> WordCache:
 
 @step
 def key_of(words: Array, start: int, length: int) -> tuple[int, int, int]:
+    """A word that is too long gets a key that no slot holds."""
+    masks = 3 * min(length, LONGEST_WORD + 1)
     return (
-        first_bytes(load8(words, start), length),
-        first_bytes(load8(words, start + 8), length - 8),
-        first_bytes(load8(words, start + 16), length - 16) | min(length, LONGEST_WORD + 1) << 56,
+        load8(words, start) & at(_MASKS, masks),
+        load8(words, start + 8) & at(_MASKS, masks + 1),
+        load8(words, start + 16) & at(_MASKS, masks + 2) | masks << 56,
     )
 
 
 @step
 def slot_of(key: tuple[int, int, int]) -> int:
-    return shift_right(times(key[0] ^ times(key[1] ^ times(key[2], _MIX), _MIX), GOLDEN), 64 - _SLOT_BITS) << 3
+    return shift_right(times(key[0], GOLDEN) ^ times(key[1] ^ key[2], _MIX), 64 - _SLOT_BITS) << 3
 
 
 @step
-def holds(cache: WordCache, slot: int, key: tuple[int, int, int], length: int) -> bool:
+def holds(cache: WordCache, slot: int, key: tuple[int, int, int]) -> bool:
     differs = at(cache.keys, slot) ^ key[0] | at(cache.keys, slot + 1) ^ key[1] | at(cache.keys, slot + 2) ^ key[2]
-    return differs == 0 and length <= LONGEST_WORD
+    return differs == 0
 
 
 @step

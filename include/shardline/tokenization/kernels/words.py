@@ -1,28 +1,13 @@
 """Cutting raw text into words at spaces and punctuation, and spelling a word as the normalizer would."""
 
-from typing import Any
-
-import numpy as np
-
-from shardline.jit import HIGH_BITS, ONES, Array, at, load8, plus, put, read_character, shift_right, step, times
+from shardline.jit import Array, at, leading_letters, put, read_character, step
 from shardline.tokenization.kernels.layout import ALONE, BREAK, LETTER, REFUSED, SYMBOLS, Tables, Work
-
-_MINUS_ONE: Any = np.int64(-1)  # the simulator cannot make a Python -1 unsigned
-
-
-@step
-def _leading_letters(word: int) -> int:
-    """How many of a word's 8 bytes are ASCII letters before the first that is not."""
-    lower = word & ~HIGH_BITS | 0x20 * ONES
-    others = ~(plus(lower, 0x1F * ONES) & ~plus(lower, 0x05 * ONES) & ~word) & HIGH_BITS
-    return shift_right(times(shift_right(plus(others, _MINUS_ONE) & ~others, 7) & ONES, ONES), 56)
 
 
 @step
 def skip_ascii_letters(words: Array, position: int, stop: int) -> int:
     """Pass up to 16 ASCII letters with no branch: a loop would mispredict the end of every word."""
-    first = _leading_letters(load8(words, position))
-    return min(position + first + (_leading_letters(load8(words, position + 8)) & -(first >> 3)), stop)
+    return min(position + leading_letters(words, position), stop)
 
 
 @step
