@@ -1,5 +1,6 @@
 """Why a record is set aside. One code feeds the counters, the reject files and the gates."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 
 
@@ -15,6 +16,10 @@ class Reason(StrEnum):
     EMPTY_TEXT = "empty_text"
     MISSING_LABEL = "missing_label"
     UNKNOWN_LABEL = "unknown_label"
+    BAD_MESSAGES = "bad_messages"
+    NO_ANSWER = "no_answer"
+    TEMPLATE_ERROR = "template_error"
+    ANSWERS_NOT_FOUND = "answers_not_found"
     MISSING_GROUP = "missing_group"
     BAD_DATE = "bad_date"
 
@@ -23,6 +28,8 @@ class Reason(StrEnum):
     UNLABELLED = "unlabelled"
     TOO_SHORT = "too_short"
     TOO_LONG = "too_long"
+    OVER_MAX_LENGTH = "over_max_length"
+    SPECIAL_TOKEN = "special_token"
     NO_KEEP_MATCH = "keep_pattern"
     DROP_MATCH = "drop_pattern"
     LANGUAGE = "language"
@@ -43,5 +50,16 @@ FAULTS = frozenset(_ORDER[: _ORDER.index(Reason.REPEATED_HEADER)])
 ADVICE: dict[str, str] = {
     Reason.BROKEN_QUOTE: "If a backslash escapes quotes, set source.escape. If they are text, set source.quote: none.",
     Reason.WRONG_FIELD_COUNT: "If the header lacks a column's name, list all of them in source.columns.",
+    Reason.BAD_MESSAGES: "Each message needs a known role, and text for its content.",
+    Reason.TEMPLATE_ERROR: "The chat template refuses them: check their roles and order, or set task.chat_template.",
+    Reason.ANSWERS_NOT_FOUND: "Set task.chat_template to one that marks the answers with {% generation %}.",
+    Reason.OVER_MAX_LENGTH: "Raise tokenizer.max_length.",
     Reason.UNKNOWN_LABEL: "Add the labels to task.labels, task.rename or task.unlabelled.",
 }
+
+
+def explained(counts: Mapping[str, int]) -> str:
+    """Why no row is left, and what to do about it."""
+    reasons = sorted(counts, key=lambda reason: -counts[reason])
+    advice = next((ADVICE[reason] for reason in reasons if reason in ADVICE), "Check the spec against the files.")
+    return f"{', '.join(f'{counts[reason]:,} {reason}' for reason in reasons) or 'there are no records'}. {advice}"

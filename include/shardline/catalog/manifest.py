@@ -152,6 +152,16 @@ class Manifest(Frozen):
         return sum(shard.tokens for shard in self.shards)
 
     @property
+    def kind(self) -> str:
+        return str(self.spec["task"]["kind"])
+
+    @property
+    def fill_rate(self) -> float | None:
+        """Of packed rows, the share of `max_length` that they use."""
+        rows = sum(shard.rows for shard in self.shards)
+        return self.tokens / (rows * self.max_length) if "seq_lengths" in self.columns else None
+
+    @property
     def multi_label(self) -> bool:
         return bool(self.spec["task"].get("multi_label"))
 

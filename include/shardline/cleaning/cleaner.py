@@ -1,6 +1,7 @@
 """One batch of records to rows, rejects, and all that `select` may know of the rows."""
 
 from collections import Counter
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from shardline.cleaning.hashing import buffers_of, exact_hashes, folded_hashes
 from shardline.cleaning.rejects import rejects_of_records, rejects_of_rows
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.shingles import signatures_of
-from shardline.cleaning.sieve import LABEL, Sieve
+from shardline.cleaning.sieve import FILE, LABEL, LINE, Sieve
 from shardline.formats import Reject
 from shardline.jit import Array
 from shardline.kinds import kind_of
@@ -50,6 +51,7 @@ class Cleaner:
         if redacting := bool(self.spec.clean.redact):
             unparsed = [(uri, reject._replace(record=_WITHHELD)) for uri, reject in unparsed]
         rejects = [rejects_of_records(unparsed), rejects_of_rows(*sieve.rejected(as_read=not redacting))]
+        rows = rows.select([name for name in rows.column_names if name in (*sieve.source_columns, FILE, LINE, LABEL)])
         return CleanBatch(
             rows, pa.table(fingerprints), pa.concat_tables(rejects), sieve.rewritten, len(records) + len(unparsed)
         )
@@ -70,15 +72,16 @@ class Cleaner:
         return placing
 
     def _fingerprints(self, rows: pa.Table) -> dict[str, object]:
-        texts = {name: buffers_of(rows[name]) for name in {*self.kind.identity, *self.kind.prompt}}
-        whole, prompt = ([texts[name] for name in names] for names in (self.kind.identity, self.kind.prompt))
-        exact = exact_hashes(whole)
+        buffers = cache(lambda name: buffers_of(rows[name]))
+        exact, prompt = exact_hashes(list(map(buffers, self.kind.identity))), list(map(buffers, self.kind.prompt))
         found: dict[str, object] = {"low": exact[:, 0], "high": exact[:, 1], "folded": folded_hashes(prompt)}
+        if self.kind.answer and self.spec.clean.dedupe == "near":
+            found["answer"] = folded_hashes(list(map(buffers, self.kind.answer))).astype(np.int32)
         if LABEL in rows.column_names:
             found["label"] = rows[LABEL]
         if self.spec.finds_near_copies:
             signatures = signatures_of(prompt)
             found["signature"] = pa.FixedSizeListArray.from_arrays(signatures.ravel(), signatures.shape[1])
         if self._evaluation:
-            found["contaminated"] = self._evaluation.found_in(whole)
+            found["contaminated"] = self._evaluation.found_in(list(map(buffers, self.kind.prose)))
         return found

@@ -6,13 +6,14 @@ import orjson
 import pyarrow as pa
 
 from shardline.catalog.tables import REJECTS
-from shardline.cleaning.sieve import FILE, LABEL, LINE
+from shardline.cleaning.sieve import FILE, LINE
 from shardline.formats import Reject
+from shardline.spec.base import is_internal
 
 
 def rejects_of_rows(rows: pa.Table, reasons: pa.Array) -> pa.Table:
     """A row that was parsed is recorded as a JSON object of the columns that the spec names."""
-    fields = rows.select([name for name in rows.column_names if name not in (FILE, LINE, LABEL)])
+    fields = rows.select([name for name in rows.column_names if not is_internal(name)])
     records = pa.array(map(orjson.dumps, fields.to_pylist()), pa.large_string(), size=len(rows))
     return pa.table([rows[FILE], rows[LINE], reasons, records], names=REJECTS.names).cast(REJECTS)
 

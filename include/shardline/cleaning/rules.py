@@ -4,7 +4,7 @@ import re
 import traceback
 import warnings
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,10 @@ import pyarrow.compute as pc
 from shardline.cleaning.hooks import load_hooks
 from shardline.cleaning.redaction import redact
 from shardline.cleaning.rewriting import rewrites_of
-from shardline.cleaning.sieve import LABEL, Sieve
+from shardline.cleaning.sieve import Sieve
 from shardline.errors import SpecError
 from shardline.reasons import Reason
+from shardline.spec.base import is_internal
 from shardline.spec.cleaning import Clean
 
 _LANGUAGE_CONFIDENCE = 0.5
@@ -35,17 +36,30 @@ class Rules:
 
     def rewrite(self, sieve: Sieve, names: Sequence[str]) -> None:
         """Run the map hooks, rewrite and trim the named columns, and redact all of them."""
+        self.map(sieve)
+        for name in names:
+            if self._rewrites:
+                sieve.replace(name, self.rewritten(sieve, sieve.column(name)))
+            sieve.frame[name] = sieve.frame[name].str.strip()
+        self.redact(sieve)
+
+    def map(self, sieve: Sieve) -> None:
         for hook in self._settings.hooks.map:
             self._map(sieve, hook)
-        for name in names:
-            for rule, rewrite in self._rewrites.items():
-                sieve.rewrite(name, rule, rewrite)
-            sieve.frame[name] = sieve.frame[name].str.strip()
-        for name in sieve.frame.columns if self._settings.redact else ():
-            sieve.rewrite(name, "redact", partial(redact, kinds=self._settings.redact))
 
-    def judge(self, sieve: Sieve, names: Sequence[str]) -> None:
-        """Set aside the rows where any named column is out of bounds, or all together are unwanted."""
+    def rewritten(self, sieve: Sieve, texts: pa.Array) -> pa.Array:
+        for rule, rewrite in self._rewrites.items():
+            texts = sieve.counted(rule, texts, rewrite(texts))
+        return texts
+
+    def redact(self, sieve: Sieve) -> None:
+        for name in sieve.frame.columns if self._settings.redact else ():
+            texts = sieve.column(name)
+            redacted = redact(texts, self._settings.redact)
+            sieve.replace(name, redacted if is_internal(name) else sieve.counted("redact", texts, redacted))
+
+    def judge(self, sieve: Sieve, names: Sequence[str], also: Sequence[str] = ()) -> None:
+        """Set aside the rows where any named column is out of bounds, or all together, with `also`, are unwanted."""
         settings = self._settings
         columns = [sieve.frame[name] for name in names]
         for texts in columns:
@@ -56,6 +70,7 @@ class Rules:
             if settings.min_words or settings.max_words:
                 words = pc.list_value_length(pc.utf8_split_whitespace(pa.array(texts))).fill_null(0)
                 _bound(sieve, words.to_numpy(), settings.min_words, settings.max_words)
+        columns += [sieve.frame[name] for name in also]
         if settings.keep_pattern:
             sieve.set_aside(~_any_match(columns, settings.keep_pattern), Reason.NO_KEEP_MATCH)
         if settings.drop_pattern:
@@ -70,7 +85,7 @@ class Rules:
         for hook in self._settings.hooks.filter:
             if not (standing := sieve.standing).any():
                 return
-            rows = sieve.frame[standing].drop(columns=LABEL, errors="ignore")
+            rows = sieve.frame.loc[standing, sieve.source_columns]
             keep = self._call(hook, rows)
             if isinstance(keep, pd.Series) and keep.index.sort_values().equals(rows.index):
                 keep = keep.sort_index()
@@ -82,7 +97,7 @@ class Rules:
     def _map(self, sieve: Sieve, hook: str) -> None:
         if not (standing := sieve.standing).any():
             return
-        before = sieve.frame[standing]
+        before = sieve.frame.loc[standing, sieve.source_columns]
         after = self._call(hook, before.copy())
         same_rows = isinstance(after, pd.DataFrame) and after.index.sort_values().equals(before.index)
         if not same_rows or set(before.columns) - set(after.columns):
@@ -92,7 +107,7 @@ class Rules:
             )
         after = after[before.columns].sort_index().astype("str")
         sieve.rewritten[hook] += int((after.fillna("") != before.fillna("")).any(axis="columns").sum())
-        sieve.frame = pd.concat([after, sieve.frame[~standing]]).sort_index()
+        sieve.frame[after.columns] = pd.concat([after, sieve.frame.loc[~standing, after.columns]]).sort_index()
 
     def _call(self, hook: str, rows: pd.DataFrame) -> Any:
         try:

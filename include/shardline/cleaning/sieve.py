@@ -1,8 +1,8 @@
 """A batch of rows on its way through the cleaning rules."""
 
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ class Sieve:
     def __init__(self, records: pa.Table) -> None:
         self.records = records
         self.frame: pd.DataFrame = records.drop_columns([FILE, LINE]).to_pandas(use_threads=False)
+        self.source_columns = list(self.frame.columns)
         self.rewritten: Counter[str] = Counter()
         """Texts that each rule changed."""
         self._reasons = np.full(len(records), _KEPT, np.int8)
@@ -36,11 +37,20 @@ class Sieve:
         """Mark rows by a boolean mask. A row keeps the first reason that it is given."""
         self._reasons[np.asarray(rows, bool) & self.standing] = REASONS.index(reason)
 
-    def rewrite(self, name: str, rule: str, change: Callable[[pa.Array], pa.Array]) -> None:
-        before = pa.chunked_array(pa.array(self.frame[name])).combine_chunks()
-        if (after := change(before)) is not before:
-            self.frame[name] = pd.array(after, dtype="str")
+    def set_aside_each(self, reasons: Sequence[Reason | None]) -> None:
+        for reason in set(reasons) - {None}:
+            self.set_aside([each is reason for each in reasons], cast(Reason, reason))
+
+    def column(self, name: str) -> pa.Array:
+        return pa.chunked_array(pa.array(self.frame[name])).combine_chunks()
+
+    def replace(self, name: str, texts: pa.Array) -> None:
+        self.frame[name] = pd.array(texts, dtype="str")
+
+    def counted(self, rule: str, before: pa.Array, after: pa.Array) -> pa.Array:
+        if after is not before:
             self.rewritten[rule] += pc.not_equal(before, after).true_count
+        return after
 
     def kept(self) -> pa.Table:
         return self._cleaned().filter(self.standing)

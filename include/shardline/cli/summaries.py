@@ -15,6 +15,8 @@ _CLASSES_SHOWN = 20
 def say_contents(version: "Summary | Manifest") -> None:
     rows = version.rows
     say(f"Tokenized by: {', '.join(f'{engine} {count:,}' for engine, count in version.engines.items())}")
+    if version.fill_rate:
+        say(f"Packed: {version.tokens:,} tokens, filling {version.fill_rate:.1%} of their rows")
     if version.rewritten:
         say(f"Texts rewritten: {', '.join(f'{rule} {count:,}' for rule, count in version.rewritten.items())}")
     say()

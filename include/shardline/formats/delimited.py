@@ -31,6 +31,8 @@ def read_delimited(stream: TextStream, usual_delimiter: str = ",") -> Iterator[R
                 raise InputError(f"{request.uri}: the spec names the column {column.name!r} in two spellings. Use one.")
             column_of[position] = number
             request.found.add(column.name)
+    if request.missing:
+        raise request.lacks(request.missing, header.names)
 
     dialect, labels = _dialect(stream, header, column_of)
     # Where there are labels, the scanner tells by them whether a quote has joined records.

@@ -65,11 +65,11 @@ def _wanted(columns: tuple[Column, ...]) -> json_scan.Wanted:
 def _require_columns(stream: TextStream, record_count: int, sound_count: int, example: bytes) -> None:
     """A field that one record lacks makes a bad record. A field that every record lacks makes a wrong file."""
     request = stream.request
-    missing = [name for name in request.required if name not in request.found]
+    missing = request.missing
     if not sound_count and record_count > 1:
         start = stream.head.lstrip()[:40].decode(errors="ignore")
         raise request.damaged(f"none of its {record_count:,} records is a JSON object, and it starts with {start!r}")
-    if missing and sound_count and (sound_count > 1 or missing == request.required):
+    if missing and sound_count and (sound_count > 1 or not request.found):
         raise request.lacks(missing, field_paths(json.loads(example, parse_int=str)))
 
 

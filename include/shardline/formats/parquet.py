@@ -25,7 +25,7 @@ def read_parquet(request: Request, file: BinaryIO) -> Iterator[Records]:
             column.name: names[at] for column, at in zip(request.columns, positions, strict=True) if at is not None
         }
         request.found.update(found)
-        if missing := [name for name in request.required if name not in found]:
+        if missing := request.missing:
             raise request.lacks(missing, names)
 
         facts = parquet.metadata

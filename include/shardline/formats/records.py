@@ -67,6 +67,13 @@ class Request:
     def required(self) -> list[str]:
         return [column.name for column in self.columns if column.required]
 
+    @property
+    def missing(self) -> list[str]:
+        """The required columns not found so far. If none is required, any one will do."""
+        if not self.required:
+            return [] if self.found else [column.name for column in self.columns[:2]]
+        return [name for name in self.required if name not in self.found]
+
     def lacks(self, missing: Iterable[str], present: Iterable[str], fix: str = "") -> InputError:
         shown = [repr(name[:60]) for name in present]
         return InputError(

@@ -16,6 +16,7 @@ INPUT_GATES: dict[GateName, Gate] = {
     "max_new_labels": labels.flood,
 }
 OUTPUT_GATES: dict[GateName, Gate] = {
+    "max_rejected": records.unencodable,
     "max_length_drift": tokens.length_drift,
     "max_truncated": tokens.truncated,
     "max_unknown": tokens.unknown,

@@ -18,6 +18,7 @@ class Tally:
     tokens: int = 0
     unknown: int = 0
     truncated: int = 0
+    too_long: int = 0
 
 
 @dataclass

@@ -16,6 +16,11 @@ def rejected(evidence: Evidence, limit: float) -> Finding | None:
     return Finding(passes, text if passes else f"{text}: {evidence.examples_of_faults}")
 
 
+def unencodable(evidence: Evidence, limit: float) -> Finding | None:
+    """Some faults show only once a row meets the chat template."""
+    return rejected(evidence, limit) if evidence.faulty else None
+
+
 def _volume(evidence: Evidence, least: float, most: float) -> Finding | None:
     if evidence.day_records is None or len(evidence.recent) < _ENOUGH_DAYS:
         return None

@@ -14,9 +14,9 @@ def length_drift(evidence: Evidence, limit: float) -> Finding | None:
 
 
 def truncated(evidence: Evidence, limit: float) -> Finding | None:
-    if not (examples := evidence.new.examples):
+    if not (examples := evidence.new.examples + evidence.new.too_long):
         return None
-    count = evidence.new.truncated
+    count = evidence.new.truncated + evidence.new.too_long
     return Finding(not exceeds(count, examples, limit), f"{count / examples:.1%} of new examples reach max_length")
 
 

@@ -4,12 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 from shardline.kinds.base import Kind
+from shardline.kinds.chat import ChatKind
 from shardline.kinds.classification import ClassificationKind
+from shardline.kinds.instruction import InstructionKind
+from shardline.kinds.text import TextKind
 from shardline.spec import Spec
 
 __all__ = ["Kind", "kind_of"]
 
-_KINDS: dict[str, Callable[[Spec, Any], Kind]] = {"classification": ClassificationKind}
+_KINDS: dict[str, Callable[[Spec, Any], Kind]] = {
+    "classification": ClassificationKind,
+    "instruction": InstructionKind,
+    "chat": ChatKind,
+    "text": TextKind,
+}
 
 
 def kind_of(spec: Spec) -> Kind:

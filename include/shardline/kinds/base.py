@@ -1,7 +1,7 @@
 """What a task kind decides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -9,17 +9,22 @@ import pyarrow as pa
 from shardline.catalog.manifest import TokenizerFacts
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import Sieve
+from shardline.errors import SpecError
 from shardline.formats import Column, Holds
 from shardline.spec import Spec
 from shardline.tokenization.encoder import Encoder
+from shardline.tokenization.masking import Masker
 from shardline.tokenization.reference import Framing
 
+REASON = "__reason__"
 
-@dataclass
+
+@dataclass(frozen=True, eq=False)
 class Tools:
     """What encoding may use."""
 
     encoder: Encoder
+    masker: Masker
     tokenizer: TokenizerFacts
     max_length: int
     label_ids: Mapping[str, int]
@@ -32,7 +37,13 @@ class Kind(ABC):
     """The cleaned columns that two rows share if they are exact repeats."""
     prompt: list[str]
     """The cleaned columns that decide a row's split."""
+    answer: Sequence[str] = ()
+    """The cleaned columns that near duplicates must share, if there is no label."""
+    prose: list[str]
+    """The cleaned columns that have all of a row's text."""
     reads_plain_text = False
+    rows_at_once: int | None = None
+    """A bound on the batches of `encode`, for a kind that makes Python objects of its rows."""
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
@@ -59,4 +70,15 @@ class Kind(ABC):
 
     @abstractmethod
     def encode(self, rows: pa.Table, tools: Tools) -> pa.Table:
-        """The shard columns for a batch of cleaned rows, one row for each."""
+        """The shard columns for a batch of cleaned rows, one row for each. REASON may say why one is unfit."""
+
+    def arrange(self, examples: pa.Table, max_length: int) -> pa.Table:
+        """A shard's rows from its examples."""
+        return examples
+
+    def _closed_framing(self, tokenizer: TokenizerFacts) -> Framing:
+        """Whole texts, with the tokenizer's own special tokens and exactly one end token."""
+        end = tokenizer.id_of("eos_token" if "eos_token" in tokenizer.special_tokens else "sep_token")
+        if end is None:
+            raise SpecError(f"{tokenizer.name} has no end token, which this task needs. Save it with an eos_token.")
+        return Framing(parse_special_tokens=self.spec.tokenizer.parse_special_tokens, end_token=end)

@@ -22,7 +22,7 @@ class ClassificationKind(Kind):
     def __init__(self, spec: Spec, task: Classification) -> None:
         super().__init__(spec)
         self._task = task
-        self.identity = self.prompt = task.text
+        self.identity = self.prompt = self.prose = task.text
         label = Column(task.label, Holds.ANYTHING if task.multi_label else Holds.LABEL)
         self.task_columns = [*map(Column, task.text), label]
         self._declared = LabelNames(task.labels) if task.labels else None

@@ -62,7 +62,7 @@ def _keep_splits_apart(rows: Rows, spec: Spec, fates: Array, classes: Array, cor
         set_aside_leaks(fates, columns["folded"])
     if spec.finds_near_copies:
         signatures, across, within = columns["signature"], split.near_copies == "set_aside", spec.clean.dedupe == "near"
-        search = Search(signatures, signatures.view(np.int64), fates, classes, across, within)
+        search = Search(signatures, signatures.view(np.int64), fates, columns.get("answer", classes), across, within)
         set_aside_near_copies(search, rows.given_evaluation, cores)
 
 

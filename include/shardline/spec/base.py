@@ -30,6 +30,11 @@ class Section(Frozen):
         return given
 
 
+def is_internal(column: str) -> bool:
+    """Whether a name is of the kind that Shardline gives to columns of its own."""
+    return column.startswith("__") and column.endswith("__")
+
+
 def from_spec_folder(path: str, info: ValidationInfo) -> str:
     """Relative paths start at the spec's folder. A stored spec is read with no context, and is absolute already."""
     if not info.context:

@@ -12,23 +12,14 @@ from pydantic import (
     model_validator,
 )
 
-from shardline.spec.base import SPLITS, Location, Name, OneOrMore, Section, SplitName, from_spec_folder
+from shardline.spec.base import SPLITS, Location, Name, OneOrMore, Section, SplitName, from_spec_folder, is_internal
 from shardline.spec.cleaning import Clean
 from shardline.spec.operating import Airflow, Gates
 from shardline.spec.source import DATE_MARK, Source
 from shardline.spec.splitting import Balance, Split
 from shardline.spec.tasks import Task
 
-SHARD_COLUMNS = (
-    "input_ids",
-    "attention_mask",
-    "token_type_ids",
-    "labels",
-    "seq_lengths",
-    "__file__",
-    "__line__",
-    "__label__",
-)
+SHARD_COLUMNS = ("input_ids", "attention_mask", "token_type_ids", "labels", "seq_lengths")
 
 
 def _folder_or_hub_name(name: str, info: ValidationInfo) -> str:
@@ -43,6 +34,8 @@ class Tokenizer(Section):
     """A branch, tag or commit on the Hub."""
     max_length: PositiveInt | None = None
     """Tokens in a row, special ones included. By default the model's own limit."""
+    pack: bool = False
+    """Fill each row with several examples. Not for classification."""
     parse_special_tokens: bool = False
     """Let content that spells `[SEP]` or `</s>` become that token."""
     num_proc: Annotated[PositiveInt | None, BeforeValidator(lambda given: None if given == "auto" else given)] = None
@@ -61,7 +54,9 @@ class Output(Section):
 
     @model_validator(mode="after")
     def _no_clash(self) -> Self:
-        if clashes := [name for name in self.keep if name in SHARD_COLUMNS or self.keep.count(name) > 1]:
+        if clashes := [
+            name for name in self.keep if name in SHARD_COLUMNS or is_internal(name) or self.keep.count(name) > 1
+        ]:
             raise ValueError(
                 f"{clashes[0]!r} is listed twice or names a column that Shardline makes; take it out of keep"
             )
@@ -86,6 +81,8 @@ class Spec(Section):
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         split, single_label = self.split, self.task.kind == "classification" and not self.task.multi_label
+        if self.tokenizer.pack and self.task.kind == "classification":
+            raise ValueError("tokenizer.pack is not for classification, where a row has one label")
         if DATE_MARK in self.output.uri:
             raise ValueError("output.uri cannot have {date}: all of a dataset's versions share one folder")
         if any(f"{uri}/".startswith(f"{self.output.uri}/") for uri, _ in self.source.places):

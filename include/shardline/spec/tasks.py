@@ -1,10 +1,11 @@
 """What the rows are for: one section per task kind."""
 
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from shardline.spec.base import Name, OneOrMore, Section
+from shardline.spec.base import Name, OneOrMore, Section, from_spec_folder
 
 
 class Classification(Section):
@@ -37,4 +38,86 @@ class Classification(Section):
         return self.text
 
 
-Task = Classification
+def _template_text(given: str, info: ValidationInfo) -> str:
+    if "{{" in given or "{%" in given:
+        return given
+    try:
+        return Path(from_spec_folder(given, info)).read_text(encoding="utf-8")
+    except (OSError, UnicodeError):
+        raise ValueError(f"{given!r} is neither a Jinja template nor a readable UTF-8 file") from None
+
+
+def _has_instruction(template: str) -> str:
+    if "{instruction}" not in template or "{output}" in template:
+        raise ValueError("the template needs {instruction}, and must stop where the output starts")
+    return template
+
+
+class _Dialogue(Section):
+    chat_template: Annotated[Name, AfterValidator(_template_text)] | None = None
+    """A Jinja chat template, or the path of one. By default the tokenizer's."""
+    train_on: Literal["answers", "last_answer", "all"] = "answers"
+    """Which tokens have labels. An answer includes the token that ends it."""
+
+
+class Instruction(_Dialogue):
+    kind: Literal["instruction"]
+    instruction: Name = "instruction"
+    """The column of the instruction, question or prompt."""
+    input: Name = "input"
+    """The column of further input. A file need not have one of the default name."""
+    output: Name = "output"
+    """The column of the answer."""
+    prompt: Literal["alpaca", "plain", "chat"] = "alpaca"
+    """The Alpaca form; the instruction and input, each on its line; or the user's turn of the chat template."""
+    template: Annotated[str, AfterValidator(_has_instruction)] | None = None
+    """Your own form of the prompt, with `{instruction}` and `{input}`. The output follows it directly."""
+    template_without_input: Annotated[str, AfterValidator(_has_instruction)] | None = None
+    """The same for rows with no input."""
+    system: Name | None = None
+    """A system turn, for the `chat` prompt."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len({self.instruction, self.input, self.output}) < 3:
+            raise ValueError("instruction, input and output must name different columns")
+        if self.prompt != "chat" and (self.system or self.chat_template):
+            raise ValueError("system and chat_template need prompt: chat")
+        if self.template_without_input and not self.template:
+            raise ValueError("template_without_input needs template")
+        return self
+
+    @property
+    def prompt_columns(self) -> list[str]:
+        return [self.instruction] + [self.input] * (self.input != "input")
+
+
+class Chat(_Dialogue):
+    kind: Literal["chat"]
+    messages: Name | None = None
+    """The column of the list of messages. By default `messages` or `conversations`."""
+    tools: Name = "tools"
+    """The column of the list of tools, if the files have one."""
+    too_long: Literal["set_aside", "cut"] = "set_aside"
+    """What happens to a chat over `max_length`. `cut` leaves out whole turns from its end."""
+
+    @property
+    def prompt_columns(self) -> list[str]:
+        return [self.messages] if self.messages else ["messages", "conversations"]
+
+
+class Text(Section):
+    kind: Literal["text"]
+    text: Name = "text"
+    """The text column. Plain text files need none."""
+
+    @property
+    def prompt_columns(self) -> list[str]:
+        return [self.text]
+
+
+def _with_kind(given: Any) -> Any:
+    return {"kind": "classification"} | given if isinstance(given, dict) else given
+
+
+Task = Annotated[Classification | Instruction | Chat | Text, Field(discriminator="kind"), BeforeValidator(_with_kind)]

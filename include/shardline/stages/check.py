@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
 from shardline.catalog.manifest import ClassWeights, Manifest, RowCounts, SourceFile, UnitRecord
+from shardline.errors import InputError
 from shardline.frozen import key_of
-from shardline.gates import OUTPUT_GATES, judge
+from shardline.gates import INPUT_GATES, OUTPUT_GATES, judge
+from shardline.reasons import Reason, explained
 from shardline.selection.weights import weigh_classes
 from shardline.spec.base import SPLITS
 from shardline.stages import keys
@@ -26,8 +28,12 @@ def check(run: Run, work: Work) -> Manifest:
     run.artifacts.find(Pack, selected.packs)  # so that the memo lists them
     choices = selected.choices
     units = list(map(_record, run.units, work.jobs, choices, tokenized))
-    verdicts = work.gates + judge(OUTPUT_GATES, output_evidence(run, units), run.spec.gates)
+    verdicts = judge(OUTPUT_GATES, output_evidence(run, units), run.spec.gates)
+    verdicts = work.gates + [each for each in verdicts if each.day or each.gate not in INPUT_GATES]
     require_passed(run, verdicts)
+    if not any(shard.split == "train" for done in tokenized for shard in done.shards):
+        reasons = _total(done.set_aside for done in tokenized)
+        raise InputError(f"No training row is left after tokenizing: {explained(reasons)}")
     weights = _class_weights(run, work, choices)
 
     plan = run.plan
@@ -113,6 +119,8 @@ def _notices(weights: ClassWeights | None, kernels_trusted: bool, units: list[Un
     cut, examples = sum(unit.tokens.truncated for unit in units), sum(unit.tokens.examples for unit in units)
     if cut > examples / 4:
         notices.append(f"{cut / examples:.0%} of the examples reach tokenizer.max_length, where they are cut.")
+    if (too_long := sum(unit.rows.set_aside.get(Reason.OVER_MAX_LENGTH, 0) for unit in units)) > examples / 20:
+        notices.append(f"{too_long:,} examples are set aside as longer than tokenizer.max_length.")
     return notices
 
 

@@ -15,7 +15,7 @@ from shardline.cleaning.hooks import hook_sources
 from shardline.cleaning.redaction import redact_text
 from shardline.cleaning.rejects import count_reasons
 from shardline.errors import InputError, SpecError
-from shardline.formats import Column
+from shardline.formats import Column, Holds
 from shardline.kinds import Kind
 from shardline.reasons import FAULTS
 from shardline.spec.source import Layout
@@ -33,7 +33,10 @@ def cleaner_for(plan: Plan) -> Cleaner:
         )
     if settings := spec.split.decontaminate:
         names = settings.columns or spec.task.prompt_columns
-        reading = Reading(list(map(Column, names)), Layout(), plain_text=len(names) == 1)
+        either = spec.task.kind == "chat" and not settings.columns
+        reading = Reading(
+            [Column(name, Holds.ANYTHING, not either) for name in names], Layout(), plain_text=len(names) == 1
+        )
         evaluation = EvaluationNgrams(_evaluation_texts(reading.batches(plan.evaluation), names), settings.words)
     return Cleaner(spec, evaluation)
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from shardline.catalog.manifest import UnitRecord
 from shardline.gates.evidence import Evidence, Tally
-from shardline.reasons import ADVICE
+from shardline.reasons import ADVICE, Reason
 from shardline.selection.labels import fold_label
 from shardline.stages.descriptors import Choice
 from shardline.stages.run import Run
@@ -43,6 +43,7 @@ def _add(tally: Tally, unit: UnitRecord) -> None:
     tally.examples += unit.tokens.examples
     tally.tokens += unit.tokens.tokens
     tally.unknown += unit.tokens.unknown
+    tally.too_long += unit.rows.set_aside.get(Reason.OVER_MAX_LENGTH, 0)
     tally.truncated += unit.tokens.truncated
 
 
@@ -110,5 +111,9 @@ def output_evidence(run: Run, units: Sequence[UnitRecord]) -> list[Evidence]:
         days.published.clear()
     for unit in units:
         if unit.key not in published:
-            _add(days.of(unit.day).new, unit)
+            _add((evidence := days.of(unit.day)).new, unit)
+            for reason in (Reason.TEMPLATE_ERROR, Reason.ANSWERS_NOT_FOUND):
+                if count := unit.rows.set_aside.get(reason):
+                    evidence.faulty += count
+                    evidence.examples_of_faults = f"{reason}. {ADVICE[reason]}".rstrip(".")
     return days.in_order()

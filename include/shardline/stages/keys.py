@@ -16,7 +16,8 @@ _DECIDED_IN_CLEAN = {"group_by", "date_column", "decontaminate"}
 def cleaning_key(spec: Spec, hook_sources: Mapping[str, str], evaluation: Sequence[Found]) -> str:
     rules = spec.clean.model_dump(exclude=_DECIDED_IN_SELECT), hook_sources
     fingerprints = spec.split.model_dump(include=_DECIDED_IN_CLEAN), spec.finds_near_copies, evaluation
-    return key_of(CLEAN_VERSION, spec.source.layout, spec.task, rules, fingerprints, spec.output.keep)
+    with_answers = spec.clean.dedupe == "near" and spec.task.kind in ("instruction", "chat")
+    return key_of(CLEAN_VERSION, spec.source.layout, spec.task, rules, fingerprints, with_answers, spec.output.keep)
 
 
 def bundle_key(cleaning: str, files: Sequence[Found]) -> str:
@@ -31,7 +32,7 @@ def selection_key(spec: Spec, bundles: Sequence[Bundle]) -> str:
 def job_key(plan: Plan, unit: Unit, fates: str, label_ids: Mapping[str, int]) -> str:
     spec = plan.spec
     tokenizer = plan.tokenizer.hash, plan.max_length, spec.tokenizer.parse_special_tokens
-    layout = spec.task, spec.split.seed, spec.output.format, spec.output.keep
+    layout = spec.task, spec.tokenizer.pack, spec.split.seed, spec.output.format, spec.output.keep
     return key_of(TOKENIZE_VERSION, KERNEL_VERSION, tokenizer, layout, unit.rows, fates, sorted(label_ids.items()))
 
 

@@ -34,6 +34,7 @@ class Summary(Frozen):
     rewritten: dict[str, int]
     splits: dict[SplitName, int]
     tokens: int
+    fill_rate: float | None
     units: UnitCounts
     engines: dict[str, int]
     class_weights: ClassWeights | None
@@ -67,6 +68,7 @@ def publish(run: Run, work: Work, manifest: Manifest, lease: Lease) -> Summary:
         rewritten=version.rewritten,
         splits=version.splits,
         tokens=version.tokens,
+        fill_rate=version.fill_rate,
         units=_count_units(run, work),
         engines=manifest.engines,
         class_weights=version.class_weights,

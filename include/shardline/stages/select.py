@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime
 from shardline.catalog.label_list import extend_labels
 from shardline.errors import InputError
 from shardline.gates import INPUT_GATES, judge
-from shardline.reasons import ADVICE
+from shardline.reasons import explained
 from shardline.selection.labels import Classes
 from shardline.spec.base import SPLITS
 from shardline.stages import keys
@@ -61,9 +61,7 @@ def _require_rows_and_columns(run: Run) -> None:
     if not any(unit.counts.kept for unit, _ in run.units):
         files = some([file.uri for bundle in run.plan.bundles for file in bundle.files])
         reasons = sum((Counter(unit.counts.set_aside) for unit, _ in run.units), Counter[str]())
-        why = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common()) or "there are no records"
-        advice = next((ADVICE[reason] for reason in reasons if reason in ADVICE), "Check the spec against the files.")
-        raise InputError(f"No usable rows in {files}: {why}. {advice}")
+        raise InputError(f"No usable rows in {files}: {explained(reasons)}")
     found = {column for cleaned in run.cleaned for column in cleaned.columns}
     if absent := [column for column in run.spec.output.keep if column not in found]:
         raise InputError(f"output.keep names {absent[0]!r}, but no file has that column. Correct it or take it out.")

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from shardline.jit import scratch
+from shardline.jit import Array, scratch
 from shardline.tokenization.kernels.assembly import (
     FIRST_TEXT,
     SECOND_TEXT,
@@ -78,11 +78,7 @@ class Encoder:
         refused = np.flatnonzero(kept[:, 0] == REFUSED)
         with self._lock:
             self.rows_by_engine += Counter({self._driver.name: len(texts) - len(refused), REFERENCE: len(refused)})
-        if not len(refused):
-            return rows
-        order = np.arange(len(texts))
-        order[refused] = len(texts) + np.arange(len(refused))
-        return pa.concat_tables([rows, self.reference.encode(texts.take(refused))]).take(order)
+        return with_rows(rows, refused, self.reference.encode(texts.take(refused))) if len(refused) else rows
 
     def _check_sample(self, texts: pa.Table, encoded: pa.Table) -> None:
         count = min(len(texts), max(_LEAST_SAMPLE_ROWS, len(texts) // _ROWS_PER_SAMPLE))
@@ -94,6 +90,12 @@ class Encoder:
         expected = self.reference.encode(pa.concat_tables(texts.slice(row, 1) for row in rows).combine_chunks())
         if not pa.concat_tables(encoded.slice(row, 1) for row in rows).equals(expected):
             raise KernelMismatch
+
+
+def with_rows(table: pa.Table, positions: Array, replacements: pa.Table) -> pa.Table:
+    order = np.arange(len(table))
+    order[positions] = len(table) + np.arange(len(positions))
+    return pa.concat_tables([table, replacements]).take(order)
 
 
 def template_of(reference: Reference) -> Template:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, processors
 
 from shardline.jit import Array
 
@@ -24,6 +24,8 @@ class Framing(NamedTuple):
     parse_special_tokens: bool = False
     token_types: bool = False
     truncation_side: str = "right"
+    end_token: int | None = None
+    """Closes each text, unless the tokenizer puts a token there itself."""
 
 
 class Reference:
@@ -33,6 +35,15 @@ class Reference:
         self.tokenizer.encode_special_tokens = not framing.parse_special_tokens
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
+        probe = self.tokenizer.encode("a", add_special_tokens=framing.add_special_tokens)
+        mask = [*probe.special_tokens_mask, 0]
+        self.frame = mask.index(0), [*probe.special_tokens_mask[::-1], 0].index(0)
+        """How many special tokens come before a single text, and after it."""
+        if framing.end_token is not None and not self.frame[1]:
+            before = {"id": "before", "ids": probe.ids[: self.frame[0]], "tokens": probe.tokens[: self.frame[0]]}
+            end = {"id": "end", "ids": [framing.end_token], "tokens": [self.tokenizer.id_to_token(framing.end_token)]}
+            self.tokenizer.post_processor = processors.TemplateProcessing("before $A end", special_tokens=[before, end])
+            self.frame = self.frame[0], 1
         if framing.max_length:
             self.tokenizer.enable_truncation(framing.max_length, direction=framing.truncation_side)
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from shardline.catalog.manifest import TokenStats
 
 
-def token_stats(tables: Iterable[pa.Table], max_length: int, unknown_id: int | None) -> TokenStats:
+def token_stats(tables: Iterable[pa.Table], cut_at: int | None, unknown_id: int | None) -> TokenStats:
     lengths: Counter[int] = Counter()
     unknown = 0
     for chunk in (chunk for table in tables for chunk in table["input_ids"].chunks):
@@ -22,4 +22,4 @@ def token_stats(tables: Iterable[pa.Table], max_length: int, unknown_id: int | N
     for length, count in sorted(lengths.items()):
         rounded[length - length % 10 ** max(len(str(length)) - 2, 0)] += count
     tokens = sum(length * count for length, count in lengths.items())
-    return TokenStats(lengths=rounded, tokens=tokens, unknown=unknown, truncated=lengths[max_length])
+    return TokenStats(lengths=rounded, tokens=tokens, unknown=unknown, truncated=lengths[cut_at or -1])

@@ -13,7 +13,7 @@ def local_copy(version: Version, shard: Shard) -> str:
     """The path of the shard as an Arrow stream, with the columns that `load` gives."""
     classes = len(version.labels) if version.manifest.multi_label else 0
     folder = cached_folder(
-        f"shards/{shard.sha256[:32]}-{classes}",
+        f"shards/{shard.sha256[:32]}-{version.manifest.kind}-{classes}",
         lambda draft: (draft / "rows.arrow").write_bytes(encode_arrow(training_rows(version, shard))),
     )
     return str(folder / "rows.arrow")
@@ -29,6 +29,8 @@ def training_rows(version: Version, shard: Shard) -> pa.Table:
     table = table.add_column(
         1, "attention_mask", pa.ListArray.from_arrays(ids.offsets, np.ones(len(ids.values), np.int8))
     )
+    if version.manifest.kind == "text" and not version.manifest.fill_rate:
+        table = table.add_column(2, "labels", ids)
     if version.manifest.multi_label:
         position = table.column_names.index("labels")
         table = table.set_column(position, "labels", _multi_hot(table["labels"].chunk(0), len(version.labels)))

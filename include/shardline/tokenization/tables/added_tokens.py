@@ -15,7 +15,7 @@ _MOST_TOKENS = 2000
 def add_to_trie(
     links: Links, tokenizer: Tokenizer, structure: dict[str, Any], text_is_kept: bool
 ) -> tuple[Array, bool]:
-    """Returns `Tables.added_starts` and `Tables.can_cut`. `text_is_kept` if the normalizer leaves safe text as it is."""
+    """Returns `Tables.added_starts` and `Tables.can_cut`. `text_is_kept` if normalizing keeps safe text."""
 
     def search_of(token: dict[str, Any]) -> str:
         """The reference searches the raw text, then the normalized. It finds special tokens even to skip them."""

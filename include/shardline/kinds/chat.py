@@ -1,0 +1,95 @@
+"""Conversations, as `messages` or ShareGPT `conversations`."""
+
+from typing import Any
+
+import numpy as np
+import orjson
+import pandas as pd
+import pyarrow as pa
+
+from shardline.catalog.manifest import TokenizerFacts
+from shardline.cleaning.rules import Rules
+from shardline.cleaning.sieve import Sieve
+from shardline.formats import Column, Holds
+from shardline.kinds.base import Tools
+from shardline.kinds.chat_template import Message
+from shardline.kinds.conversations import question_of, read_conversation
+from shardline.kinds.dialogue import CHAT_FRAMING, Dialogue
+from shardline.reasons import Reason
+from shardline.spec import Spec
+from shardline.spec.tasks import Chat
+from shardline.tokenization.reference import Framing
+
+_QUESTION, _ANSWERS, _ALL_TEXT = "__question__", "__answers__", "__text__"
+
+
+class ChatKind(Dialogue):
+    rows_at_once = 10_000
+
+    def __init__(self, spec: Spec, task: Chat) -> None:
+        super().__init__(spec, task)
+        self._task, self._messages = task, task.prompt_columns[0]
+        named = [Column(name, Holds.ANYTHING, required=task.messages is not None) for name in task.prompt_columns]
+        self.task_columns = [*named, Column(task.tools, Holds.ANYTHING, required=False)]
+        self.identity, self.prompt = [self._messages, task.tools], [_QUESTION]
+        self.answer, self.prose = [_ANSWERS], [_ALL_TEXT]
+
+    def parse(self, sieve: Sieve) -> None:
+        frame = sieve.frame
+        for other in self._task.prompt_columns[1:]:
+            frame[self._messages] = frame[self._messages].fillna(frame[other])
+            if other not in self.spec.output.keep:
+                frame[other] = pd.array([None] * len(frame), dtype="str")
+        frame[self._task.tools] = frame[self._task.tools].where(~frame[self._task.tools].str.strip().isin(["", "[]"]))
+        self._store(sieve, self._read(sieve))
+
+    def _read(self, sieve: Sieve) -> list[list[Message]]:
+        outcomes = list(map(read_conversation, pa.array(sieve.frame[self._messages]).to_pylist()))
+        sieve.set_aside_each([each if isinstance(each, Reason) else None for each in outcomes])
+        if (tools := sieve.frame[self._task.tools]).notna().any():
+            sieve.set_aside([not _is_tool_list(cell) for cell in pa.array(tools).to_pylist()], Reason.BAD_MESSAGES)
+        return [[] if isinstance(each, Reason) else each for each in outcomes]
+
+    def _store(self, sieve: Sieve, chats: list[list[Message]]) -> None:
+        def column(values: list[Any]) -> Any:
+            return pd.array(pa.array(values, pa.large_string()), dtype="str")
+
+        frame = sieve.frame
+        frame[self._messages] = frame[self._messages].where(
+            np.array([not chat for chat in chats], bool), column(list(map(orjson.dumps, chats)))
+        )
+        frame[_QUESTION] = column([question_of(chat) if chat else "" for chat in chats])
+        frame[_ALL_TEXT] = column(["\n".join([message["content"] for message in chat]) for chat in chats])
+        if self.spec.clean.dedupe == "near":
+            frame[_ANSWERS] = column(
+                ["\n".join([m["content"] for m in chat if m["role"] == "assistant"]) for chat in chats]
+            )
+
+    def clean(self, sieve: Sieve, rules: Rules) -> None:
+        if rules.changes_text:
+            rules.map(sieve)
+            chats = self._read(sieve)
+            messages = [message for chat in chats for message in chat]
+            contents = rules.rewritten(sieve, pa.array([message["content"] for message in messages], pa.large_string()))
+            for message, content in zip(messages, contents.to_pylist(), strict=True):
+                message["content"] = content.strip()
+            self._store(sieve, chats)
+            self._read(sieve)  # a rule may have emptied an answer
+            rules.redact(sieve)
+        rules.judge(sieve, [_ALL_TEXT])
+
+    def framing(self, tokenizer: TokenizerFacts, max_length: int) -> Framing:
+        return CHAT_FRAMING
+
+    def encode(self, rows: pa.Table, tools: Tools) -> pa.Table:
+        columns = rows[self._messages], rows[self._task.tools]
+        cells = zip(*(column.cast(pa.large_binary()).to_pylist() for column in columns), strict=True)
+        chats = [(orjson.loads(messages), given and orjson.loads(given)) for messages, given in cells]
+        return self._encode_chats(chats, columns, tools)
+
+
+def _is_tool_list(cell: str | None) -> bool:
+    try:
+        return cell is None or isinstance(orjson.loads(cell), list)
+    except orjson.JSONDecodeError:
+        return False

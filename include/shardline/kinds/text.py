@@ -1,0 +1,39 @@
+"""Documents, each closed by the end token."""
+
+import pyarrow as pa
+
+from shardline.catalog.manifest import TokenizerFacts
+from shardline.cleaning.rules import Rules
+from shardline.cleaning.sieve import Sieve
+from shardline.formats import Column
+from shardline.kinds.base import Kind, Tools
+from shardline.reasons import Reason
+from shardline.spec import Spec
+from shardline.spec.tasks import Text
+from shardline.tokenization.packing import continued, pack_end_to_end
+from shardline.tokenization.reference import Framing
+
+
+class TextKind(Kind):
+    reads_plain_text = True
+
+    def __init__(self, spec: Spec, task: Text) -> None:
+        super().__init__(spec)
+        self.task_columns = [Column(task.text)]
+        self.identity = self.prompt = self.prose = [task.text]
+
+    def parse(self, sieve: Sieve) -> None:
+        sieve.set_aside(sieve.frame[self.prose[0]].isna(), Reason.MISSING_TEXT)
+
+    def clean(self, sieve: Sieve, rules: Rules) -> None:
+        rules.rewrite(sieve, self.prose)
+        rules.judge(sieve, self.prose)
+
+    def framing(self, tokenizer: TokenizerFacts, max_length: int) -> Framing:
+        return self._closed_framing(tokenizer)
+
+    def encode(self, rows: pa.Table, tools: Tools) -> pa.Table:
+        return tools.encoder.encode(rows.select(self.prose))
+
+    def arrange(self, examples: pa.Table, max_length: int) -> pa.Table:
+        return (pack_end_to_end if self.spec.tokenizer.pack else continued)(examples, max_length)
