@@ -1,4 +1,4 @@
-"""Times `tokenizers`, tokie and gigatoken as kernels.py times one core: from a cold cache, Arrow in, Arrow out.
+"""Times `tokenizers`, tokie and gigatoken as tokenizing.py times one core: from a cold cache, Arrow in, Arrow out.
 
     taskset -c 0 python benchmarks/other_tokenizers.py CORPUS tokenizer.json [...]
 

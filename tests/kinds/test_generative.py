@@ -167,7 +167,7 @@ def test_own_template_with_one_start_and_one_trained_end_token(project, with_ker
         assert row["input_ids"] == ids + [tokenizer.eos_token_id] * (name == GPT2)
         answer = len(tokenizer(record["output"], add_special_tokens=False, split_special_tokens=True)["input_ids"]) + 1
         assert row["labels"] == [-100] * (len(row["labels"]) - answer) + row["input_ids"][-answer:]
-    batch = Collator.of(project.version().manifest)(rows)
+    batch = Collator.of(project.version())(rows)
     assert [int((labels == row["input_ids"][-1]).sum()) for labels, row in zip(batch["labels"], rows, strict=True)] == [
         1,
         1,
@@ -233,7 +233,7 @@ def test_the_loss_on_packed_rows_is_the_loss_on_their_sequences_alone(project, t
     model = LlamaForCausalLM(
         LlamaConfig(vocab_size=50257, initializer_range=0.5, attn_implementation=attention, **sizes)
     )
-    collate = Collator.of(project.version().manifest)
+    collate = Collator.of(project.version())
     with torch.no_grad():
         assert model(**collate(packed)).loss.item() == pytest.approx(model(**collate(unpacked)).loss.item(), rel=1e-5)
 

@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 from shardline.catalog import mutable
-from shardline.catalog.manifest import FORMAT_VERSION, Manifest, StoredFile
+from shardline.catalog.manifest import FORMAT_VERSION, Manifest, Shard, StoredFile
 from shardline.catalog.pointer import read_pointer, require_pointer
 from shardline.errors import DatasetError
 from shardline.frozen import Frozen
@@ -80,6 +80,11 @@ class Version:
         if split not in ("train", "validation", "test"):
             raise DatasetError(f"There is no split {split!r}. Version {self.id} has {', '.join(self.manifest.splits)}.")
         return [self.store.uri(shard.path) for shard in self.manifest.shards_of(split)]
+
+    def shards(self, split: str) -> list[Shard]:
+        if not (shards := self.manifest.shards_of(split)):
+            raise DatasetError(f"Version {self.id} has no rows in {split!r}. It has {', '.join(self.manifest.splits)}.")
+        return shards
 
     def rejects(self) -> "pa.Table":
         """Every record that was set aside: `file`, `line`, `reason` and `record`."""

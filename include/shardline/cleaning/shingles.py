@@ -12,7 +12,7 @@ from shardline.cleaning.characters import KIND_SHIFT, LETTER, POINT_MASK, UNSPAC
 from shardline.cleaning.hashing import Buffers, mix
 from shardline.jit import GOLDEN, Array, at, kernel, plus, put, read_character, shift_right, step, times
 from shardline.selection.near_copies import BANDS, HASH_BITS, HASHES
-from shardline.selection.splits import seeded
+from shardline.shuffling import seeded
 
 _FACTORS = (seeded(np.arange(HASHES), 1) >> np.uint64(32)).astype(np.uint32) | 1
 _ASCII = np.array([ord(chr(n).lower()) * chr(n).isalnum() for n in range(128)]) * GOLDEN

@@ -1,5 +1,7 @@
 """Commands that take a dataset's URI."""
 
+from pathlib import Path
+
 from pydantic_core import to_json
 
 from shardline.catalog import history
@@ -98,6 +100,14 @@ def verify(uri: str, version: str, as_json: bool) -> None:
         raise DatasetError("\n  ".join([f"Version {opened.id} is not whole:", *problems]))
     if not as_json:
         say(f"{opened.id} is whole: {len(manifest.shards):,} shards, {manifest.rows.kept:,} rows, every hash as stated")
+
+
+def export(uri: str, folder: str, version: str, megatron: bool, as_json: bool) -> None:
+    from shardline.training import exporting
+
+    opened = open_version(uri, version)
+    exporting.export(opened, Path(folder), megatron)
+    return say_json({"version": opened.id, "folder": folder}) if as_json else say(f"{opened.id} is in {folder}")
 
 
 def rollback(uri: str, version: str | None, release: bool, as_json: bool) -> None:

@@ -51,7 +51,10 @@ def make_parser() -> ArgumentParser:
     verify = command("datasets:verify", "uri", "check a version's hashes and counts")
     pin = command("datasets:pin", "uri", "keep a version from gc")
     pin.add_argument("--remove", action="store_true", help="let it expire again")
-    for versioned in (show, verify, pin):
+    export = command("datasets:export", "uri", "write a version as files that need no Shardline")
+    export.add_argument("folder", help="a new folder")
+    export.add_argument("--megatron", action="store_true", help="write Megatron's .bin and .idx, for text")
+    for versioned in (show, verify, pin, export):
         versioned.add_argument("version", nargs="?", default="latest", help="default: latest")
     rollback = command("datasets:rollback", "uri", "hold latest at an earlier version").add_mutually_exclusive_group()
     rollback.add_argument("version", nargs="?", help="default: the version before latest")

@@ -5,20 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from shardline.jit import Array
+from shardline.shuffling import seeded
 from shardline.spec.base import SPLITS, SplitName
-
-
-def seeded(keys: Array, seed: int) -> Array:
-    """Scramble 64-bit keys by SplitMix64. Unlike NumPy's generators, it is the same in every release."""
-    mixed = keys.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % (1 << 64))
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        mixed ^= mixed >> np.uint64(shift)
-        mixed *= np.uint64(factor)
-    return mixed
-
-
-def shuffled(count: int, seed: int) -> Array:
-    return np.argsort(seeded(np.arange(count), seed))
 
 
 def hashed_splits(keys: Array, ratios: Mapping[SplitName, float], seed: int) -> Array:

@@ -13,7 +13,7 @@ from shardline.cleaning.rejects import count_reasons, rejects_of_rows
 from shardline.kinds import kind_of
 from shardline.kinds.base import REASON, Tools
 from shardline.selection import fates
-from shardline.selection.splits import shuffled
+from shardline.shuffling import shuffled
 from shardline.spec.base import SPLITS, SplitName
 from shardline.stages.artifacts import Artifacts, CacheLost
 from shardline.stages.descriptors import Job, Plan, Tokenized

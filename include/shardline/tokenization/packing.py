@@ -4,40 +4,57 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.jit import Array, kernel
-from shardline.selection.splits import shuffled
+from shardline.jit import Array, kernel, step
+from shardline.shuffling import shuffled
 from shardline.tokenization.masking import IGNORED
 
 _TOKEN_COLUMNS = ("input_ids", "labels")
-_NONE = -1
-_BLOCK = 64
+
+
+@step
+def _longest_left(shorter: Array, left: Array, length: int) -> int:
+    """The greatest length up to this one of which examples are left, or 0. `shorter` skips those that are used up."""
+    while length and not left[length]:
+        following = shorter[length]
+        shorter[length] = following if left[following] else shorter[following]
+        length = following
+    return length
+
+
+@step
+def _best_fit(shorter: Array, left: Array, room: int, shortest: int) -> int:
+    """The longest example that fits; unless it would leave a useless gap, and two others fill the room exactly."""
+    longest = first = _longest_left(shorter, left, room)
+    while 0 < room - longest < shortest and 2 * first >= room:
+        if left[room - first] > (2 * first == room):
+            return first
+        first = _longest_left(shorter, left, first - 1)
+    return longest
 
 
 @kernel
-def _best_fit(lengths: Array, order: Array, top: Array, below: Array, in_block: Array, bin_of: Array) -> int:
-    """Put each example in the fullest bin that takes it. Bins with equal room form a stack, by `top` and `below`."""
-    bins, capacity = 0, len(top) - 1
-    for example in order:
-        room = lengths[example]
-        while room < capacity and top[room] == _NONE:
-            room = room + 1 if in_block[room // _BLOCK] else min((room // _BLOCK + 1) * _BLOCK, capacity)
-        if room == capacity:
-            chosen, bins = bins, bins + 1
-        else:
-            chosen, top[room] = top[room], below[top[room]]
-            in_block[room // _BLOCK] -= 1
-        bin_of[example], room = chosen, room - lengths[example]
-        below[chosen], top[room] = top[room], chosen
-        in_block[room // _BLOCK] += 1
+def _fill_bins(by_length: Array, left: Array, next_of: Array, shorter: Array, bin_of: Array) -> int:
+    capacity = len(left) - 1
+    bins, room, shortest = 0, 0, 1
+    for _ in range(len(by_length)):
+        while not left[shortest]:
+            shortest += 1
+        if room < shortest:
+            bins, room = bins + 1, capacity
+        length = _best_fit(shorter, left, room, shortest)
+        bin_of[by_length[next_of[length]]] = bins - 1
+        next_of[length] += 1
+        left[length] -= 1
+        room -= length
     return bins
 
 
 def pack_whole(examples: pa.Table, max_length: int, seed: int) -> pa.Table:
-    """Best-fit decreasing. No example is split."""
+    """Best-fit decreasing, a row at a time. No example is split."""
     lengths = pc.list_value_length(examples["input_ids"]).to_numpy().astype(np.int64)
-    bin_of, below = np.empty_like(lengths), np.empty_like(lengths)
-    top, in_block = np.full(max_length + 1, _NONE), np.zeros(max_length // _BLOCK + 1, np.int64)
-    bins = _best_fit(lengths, np.argsort(-lengths, kind="stable"), top, below, in_block, bin_of)
+    left, bin_of = np.bincount(lengths, minlength=max_length + 1), np.empty_like(lengths)
+    shorter = np.maximum(np.arange(max_length + 1) - 1, 0)
+    bins = _fill_bins(np.argsort(lengths, kind="stable"), left, np.cumsum(left) - left, shorter, bin_of)
     row_of = shuffled(bins, seed)[bin_of]  # bins were opened longest first
     order = np.argsort(row_of, kind="stable")
     starts = np.append(0, np.cumsum(lengths[order]))

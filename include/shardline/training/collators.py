@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardline.catalog.manifest import Manifest
+from shardline.catalog.version import Version
 
 IGNORED = -100
 Batch = dict[str, NDArray[Any]]
@@ -20,55 +21,62 @@ class Collator:
     """A `data_collator` for `Trainer` or a `collate_fn` for `DataLoader`, for any kind of dataset."""
 
     pad_id: int
-    kind: str
-    multi_label_classes: int = 0
+    has_classes: bool
     pad_to_multiple_of: int = 1
 
     @classmethod
-    def of(cls, manifest: Manifest, pad_to_multiple_of: int = 1) -> "Collator":
-        ids = (manifest.tokenizer.id_of(role) for role in ("pad_token", "eos_token"))
-        classes = len(manifest.class_weights.labels) if manifest.class_weights and manifest.multi_label else 0
-        return cls(next((each for each in ids if each is not None), 0), manifest.kind, classes, pad_to_multiple_of)
+    def of(cls, version: Version, pad_to_multiple_of: int = 1) -> "Collator":
+        ids = (version.manifest.tokenizer.id_of(role) for role in ("pad_token", "eos_token"))
+        return cls(next((each for each in ids if each is not None), 0), bool(version.labels), pad_to_multiple_of)
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         names = [name for name in MODEL_COLUMNS if name in rows[0]]
         cells = {name: [np.asarray(row[name]) for row in rows] for name in names}
         columns = {name: pa.array(each if each[0].ndim else np.array(each)) for name, each in cells.items()}
-        return as_tensors(self.arrays(columns))
+        return as_tensors(self.batches(columns, [len(rows)])[0])
 
-    def arrays(self, columns: Mapping[str, pa.Array]) -> Batch:
-        """A batch in NumPy from Arrow columns of the same rows."""
+    def batches(self, columns: Mapping[str, pa.Array], sizes: Sequence[int]) -> list[Batch]:
+        """Consecutive rows of Arrow columns as batches of the given sizes, in NumPy."""
+        tokens, labels = self._by_token(columns), self._by_row(columns)
         lengths = np.diff(columns["input_ids"].offsets)
-        width = -(-int(lengths.max(initial=1)) // self.pad_to_multiple_of) * self.pad_to_multiple_of
-        filled = np.arange(width) < lengths[:, None]
+        offsets = np.append(0, np.cumsum(lengths))
+        batches = []
+        for start, stop in pairwise(accumulate(sizes, initial=0)):
+            width = -(-int(lengths[start:stop].max(initial=1)) // self.pad_to_multiple_of) * self.pad_to_multiple_of
+            past_end = np.arange(width) - lengths[start:stop, None]
+            filled = past_end < 0
+            batch: Batch = {} if labels is None else {"labels": labels[start:stop]}
+            for name, (values, padding) in tokens.items():
+                # Padding counts its positions from 0, as a sequence of its own.
+                batch[name] = past_end if name == "position_ids" else np.full(filled.shape, padding, np.int64)
+                batch[name][filled] = values[offsets[start] : offsets[stop]]
+            # With position ids that restart and no attention mask, `transformers` keeps each sequence to itself.
+            batches.append(batch if "position_ids" in batch else batch | {"attention_mask": filled.astype(np.int64)})
+        return batches
 
-        def padded(values: Any, padding: int) -> NDArray[np.int64]:
-            result = np.full(filled.shape, padding, np.int64)
-            result[filled] = values
-            return result
+    def _by_token(self, columns: Mapping[str, pa.Array]) -> dict[str, tuple[NDArray[Any], int]]:
+        """Each column's values, end to end, and what it is padded with."""
 
-        batch: Batch = {"input_ids": padded(columns["input_ids"].flatten().to_numpy(), self.pad_id)}
+        def flat(name: str) -> NDArray[np.int64]:
+            return columns[name].flatten().to_numpy().astype(np.int64)
+
+        tokens = {"input_ids": (flat("input_ids"), self.pad_id)}
         if "token_type_ids" in columns:
-            batch["token_type_ids"] = padded(columns["token_type_ids"].flatten().to_numpy(), 0)
-        if self.kind == "classification":
-            batch["labels"] = self._classes(columns["labels"])
-        else:
-            batch["labels"] = padded(columns.get("labels", columns["input_ids"]).flatten().to_numpy(), IGNORED)
-        if "seq_lengths" not in columns:
-            return batch | {"attention_mask": filled.astype(np.int64)}
-        # With position ids that restart and no attention mask, `transformers` keeps each sequence to itself.
-        sizes = columns["seq_lengths"].flatten().to_numpy()
-        positions = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        batch["position_ids"] = np.where(filled, padded(positions, 0), np.arange(width) - lengths[:, None])
-        batch["labels"][batch["position_ids"] == 0] = IGNORED
-        return batch
+            tokens["token_type_ids"] = flat("token_type_ids"), 0
+        if not self.has_classes:
+            tokens["labels"] = flat("labels" if "labels" in columns else "input_ids"), IGNORED
+        if "seq_lengths" in columns:
+            starts = np.cumsum(sizes := flat("seq_lengths")) - sizes
+            tokens["position_ids"] = np.arange(sizes.sum()) - np.repeat(starts, sizes), 0
+            tokens["labels"][0][starts] = IGNORED
+        return tokens
 
-    def _classes(self, labels: pa.Array) -> NDArray[Any]:
-        if not self.multi_label_classes:
+    def _by_row(self, columns: Mapping[str, pa.Array]) -> NDArray[Any] | None:
+        if not self.has_classes or (labels := columns.get("labels")) is None:
+            return None
+        if pa.types.is_integer(labels.type):
             return np.array(labels, np.int64)
-        if pa.types.is_floating(labels.type.value_type):  # as `load` gives them
-            return np.array(labels.flatten(), np.float32).reshape(len(labels), -1)
-        return multi_hot(labels, self.multi_label_classes)
+        return np.array(labels.flatten(), np.float32).reshape(len(labels), -1 if len(labels) else labels.type.list_size)
 
 
 def multi_hot(labels: pa.ListArray, classes: int) -> NDArray[np.float32]:

@@ -1,36 +1,120 @@
-"""A version as a `datasets.DatasetDict`."""
+"""A version in the forms of the `datasets` library."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
 
-from datasets import ClassLabel, Dataset, DatasetDict, DatasetInfo, Features
+import pyarrow as pa
+from datasets import (
+    ClassLabel,
+    Dataset,
+    DatasetDict,
+    DatasetInfo,
+    Features,
+    IterableDataset,
+    IterableDatasetDict,
+    ReadInstruction,
+    concatenate_datasets,
+)
 from datasets.table import MemoryMappedTable, concat_tables
 
-from shardline.catalog.version import Version, open_version
+from shardline.catalog.manifest import Shard
+from shardline.catalog.version import Version
+from shardline.errors import DatasetError
 from shardline.frozen import key_of
-from shardline.training.resampling import resampled_rows
-from shardline.training.shard_cache import local_copy
+from shardline.training.ranks import open_for_all_ranks
+from shardline.training.resampling import resampled_rows, resampling_of
+from shardline.training.shard_cache import LocalShards, training_rows
 
-_DOWNLOADS_AT_ONCE = 4
-
-
-def load(uri: str | os.PathLike[str], version: str = "latest", *, resample: bool = True) -> DatasetDict:
-    """The splits of a published version, memory-mapped. An empty split is left out."""
-    opened = open_version(uri, version)
-    splits = DatasetDict({split: _load_split(opened, split) for split in opened.manifest.splits})
-    weights = opened.manifest.class_weights
-    if resample and weights and weights.resampling:
-        rows = resampled_rows(splits["train"].data["labels"].to_numpy(), weights.resampling)
-        splits["train"] = splits["train"].select(rows, keep_in_memory=True)
-    return splits
+_in_use: dict[str, LocalShards] = {}
+"""Kept for the life of the process: a dataset is pickled by path, and its workers open the files again."""
 
 
-def _load_split(version: Version, split: str) -> Dataset:
-    with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-        paths = list(pool.map(lambda shard: local_copy(version, shard), version.manifest.shards_of(split)))
-    table = concat_tables([MemoryMappedTable.from_file(path) for path in paths])
-    features = Features.from_arrow_schema(table.schema)
+def load(
+    uri: str | os.PathLike[str],
+    version: str = "latest",
+    *,
+    split: str | None = None,
+    streaming: bool = False,
+    resample: bool = True,
+) -> Any:
+    """A published version as a memory-mapped `DatasetDict`, without its empty splits.
+
+    With `split`, such as "test" or "train[:100]", one `Dataset`. With `streaming`, their iterable forms, which
+    download each shard only when they reach it.
+    """
+    opened = open_for_all_ranks(uri, version)
+    if streaming:
+        if split:
+            return _stream(opened, split, resample)
+        return IterableDatasetDict({name: _stream(opened, name, resample) for name in opened.manifest.splits})
+    if split:
+        return _load_slices(opened, split, resample)
+    return DatasetDict({name: _load_slices(opened, name, resample) for name in opened.manifest.splits})
+
+
+def _load_slices(version: Version, expression: str, resample: bool) -> Dataset:
+    sizes = {
+        str(name): sum(shard.rows for shard in version.manifest.shards_of(name)) for name in version.manifest.splits
+    }
+    if resampling := resampling_of(version, "train", resample):
+        sizes["train"] = sum(resampling.counts)
+    try:
+        slices = ReadInstruction.from_spec(expression).to_absolute(sizes)
+    except ValueError as error:
+        raise DatasetError(f"Cannot load the split {expression!r} of version {version.id}: {error}") from None
+    parts = [_load_slice(version, each.splitname, each.from_ or 0, each.to, resample) for each in slices]
+    return parts[0] if len(parts) == 1 else concatenate_datasets(parts)
+
+
+def _load_slice(version: Version, split: str, start: int, stop: int | None, resample: bool) -> Dataset:
+    shards = version.shards(split)
+    if resampling := resampling_of(version, split, resample):
+        whole = _mapped(version, split, shards)
+        plan = resampled_rows(whole.data["labels"].to_numpy(), resampling)
+        return whole.select(plan[start:stop], keep_in_memory=True)
+    starts = list(accumulate((shard.rows for shard in shards), initial=0))
+    stop = max(start, starts[-1] if stop is None else stop)
+    needed = [number for number in range(len(shards)) if starts[number] < stop and start < starts[number + 1]] or [0]
+    dataset = _mapped(version, split, [shards[number] for number in needed])
+    rows = range(start - starts[needed[0]], stop - starts[needed[0]]) if stop > start else range(0)
+    return dataset if len(rows) == len(dataset) else dataset.select(rows, keep_in_memory=True)
+
+
+def _mapped(version: Version, split: str, shards: list[Shard]) -> Dataset:
+    key = key_of(version.id, split, shards)
+    _in_use[key] = LocalShards(version, shards)
+    table = concat_tables([MemoryMappedTable.from_file(str(path)) for path in _in_use[key].paths])
+    info = DatasetInfo(features=_features(version, table.schema), dataset_name=version.manifest.name)
+    return Dataset(table, info, split=split, fingerprint=key)
+
+
+def _features(version: Version, schema: pa.Schema) -> Features:
+    features = Features.from_arrow_schema(schema)
     if version.labels and not version.manifest.multi_label:
         features["labels"] = ClassLabel(names=version.labels)
-    info = DatasetInfo(features=features, dataset_name=version.manifest.name)
-    return Dataset(table, info, split=split, fingerprint=key_of(version.id, split))
+    return features
+
+
+def _stream(version: Version, split: str, resample: bool) -> IterableDataset:
+    if resampling_of(version, split, resample):
+        raise DatasetError("A resampled split cannot be streamed. Use shardline.Loader, or pass resample=False.")
+    manifest, ids = version.manifest, pa.list_(pa.int32())
+    stored = {"input_ids": ids, "attention_mask": pa.list_(pa.int8())}
+    stored |= {"labels": ids} if manifest.kind == "text" and not manifest.fill_rate else {}
+    label = (
+        pa.list_(pa.float32(), len(version.labels)) if manifest.multi_label else pa.int64() if version.labels else ids
+    )
+    known = {"input_ids": ids, "seq_lengths": ids, "token_type_ids": pa.list_(pa.int8()), "labels": label}
+    stored |= {
+        name: known.get(name, pa.list_(pa.string()) if manifest.fill_rate else pa.string()) for name in manifest.columns
+    }
+    arguments = {"version": version, "shards": version.shards(split)}
+    return IterableDataset.from_generator(_rows, _features(version, pa.schema(stored)), arguments)
+
+
+def _rows(version: Version, shards: list[Shard]) -> Iterator[dict[str, Any]]:
+    for shard in shards:
+        for batch in training_rows(version, shard).to_batches(1000):
+            yield from batch.to_pylist()

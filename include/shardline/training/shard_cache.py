@@ -1,27 +1,105 @@
-"""Shards on this machine's disk, checked and ready to memory-map."""
+"""Shards on this machine's disk: checked, decoded, ready to memory-map, and shared by all its ranks."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from shardline.catalog.manifest import Shard
-from shardline.catalog.tables import decode_table, encode_arrow
+from shardline.catalog.tables import decode_table
 from shardline.catalog.version import Version
-from shardline.machine import cached_folder
+from shardline.errors import TransientError
+from shardline.machine import cache_root
+from shardline.training.collators import multi_hot
+
+_DEFAULT_GB = 50
+_DOWNLOADS_AT_ONCE = 8
 
 
-def local_copy(version: Version, shard: Shard) -> str:
-    """The path of the shard as an Arrow stream, with the columns that `load` gives."""
-    classes = len(version.labels) if version.manifest.multi_label else 0
-    folder = cached_folder(
-        f"shards/{shard.sha256[:32]}-{version.manifest.kind}-{classes}",
-        lambda draft: (draft / "rows.arrow").write_bytes(encode_arrow(training_rows(version, shard))),
-    )
-    return str(folder / "rows.arrow")
+class LocalShards:
+    """The paths of some shards. Nothing evicts them until this is closed, or its process ends."""
+
+    def __init__(self, version: Version, shards: Sequence[Shard]) -> None:
+        self._folder = cache_root() / "shards"
+        self._folder.mkdir(exist_ok=True)
+        form = f"{version.manifest.kind}-{len(version.labels) * version.manifest.multi_label}"
+        self.paths = [self._folder / f"{shard.sha256[:32]}-{form}.arrow" for shard in shards]
+        with _locked(self._folder / "evicting"):
+            # One locked list, since a lock on each shard could run out of file descriptors.
+            self._claim = (self._folder / f"{secrets.token_hex(8)}.claim").open("w")
+            fcntl.flock(self._claim, fcntl.LOCK_EX)
+            print(*(path.name for path in self.paths), file=self._claim, flush=True)
+        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+            list(pool.map(lambda shard, path: _fetch(version, shard, path), shards, self.paths))
+        self._evict()
+
+    def close(self) -> None:
+        self._claim.close()
+
+    def _evict(self) -> None:
+        """Delete the least recently used shards that nobody claims, until the cache is within its bound."""
+        with _locked(self._folder / "evicting"):
+            claimed = {name for claim in self._folder.glob("*.claim") for name in _claimed_by(claim)}
+            files = sorted(
+                (path.stat().st_mtime_ns, path.stat().st_size, path) for path in self._folder.glob("*.arrow")
+            )
+            excess = sum(size for _, size, _ in files) - float(os.environ.get("SHARDLINE_CACHE_GB", _DEFAULT_GB)) * 1e9
+            for _, size, path in files:
+                if excess > 0 and path.name not in claimed:
+                    path.unlink()
+                    path.with_suffix(".lock").unlink(missing_ok=True)
+                    excess -= size
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _claimed_by(claim: Path) -> list[str]:
+    with claim.open("r+") as file:
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            claim.unlink()  # its owner is gone
+            return []
+        return file.read().split()
+
+
+def _fetch(version: Version, shard: Shard, path: Path) -> None:
+    with _locked(path.with_suffix(".lock")):  # one rank downloads, and the others wait for it
+        with suppress(OSError, pa.ArrowInvalid):
+            if len(mapped(path)) == shard.rows:
+                return path.touch()
+        table, draft = training_rows(version, shard), path.with_suffix(".draft")
+        try:
+            with pa.OSFile(str(draft), "wb") as file:
+                with pa.ipc.new_stream(file, table.schema) as writer:
+                    writer.write_table(table)
+                os.fsync(file.fileno())
+            draft.rename(path)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            raise TransientError(f"Cannot write {path}: {error}. Free some space, or set SHARDLINE_CACHE.") from error
+    return None
+
+
+def mapped(path: Path) -> pa.Table:
+    """Stays valid even if the file is evicted."""
+    with pa.memory_map(str(path)) as file:
+        return pa.ipc.open_stream(file.read_buffer()).read_all()
 
 
 def training_rows(version: Version, shard: Shard) -> pa.Table:
-    """A shard's rows with what is not stored because it follows from them."""
-    table = decode_table(version.read(shard)).combine_chunks()
+    """A shard's rows, with the columns that are not stored because they follow from the others."""
+    manifest, table = version.manifest, decode_table(version.read(shard)).combine_chunks()
     # Parquet renames the items of lists.
     types = [pa.list_(each.value_type) if pa.types.is_list(each) else each for each in table.schema.types]
     table = table.cast(pa.schema(zip(table.column_names, types, strict=True)))
@@ -29,15 +107,10 @@ def training_rows(version: Version, shard: Shard) -> pa.Table:
     table = table.add_column(
         1, "attention_mask", pa.ListArray.from_arrays(ids.offsets, np.ones(len(ids.values), np.int8))
     )
-    if version.manifest.kind == "text" and not version.manifest.fill_rate:
+    if manifest.kind == "text" and not manifest.fill_rate:
         table = table.add_column(2, "labels", ids)
-    if version.manifest.multi_label:
-        position = table.column_names.index("labels")
-        table = table.set_column(position, "labels", _multi_hot(table["labels"].chunk(0), len(version.labels)))
+    if manifest.multi_label:
+        hot = multi_hot(table["labels"].chunk(0), len(version.labels))
+        labels = pa.FixedSizeListArray.from_arrays(hot.ravel(), len(version.labels))
+        table = table.set_column(table.column_names.index("labels"), "labels", labels)
     return table
-
-
-def _multi_hot(labels: pa.ListArray, classes: int) -> pa.Array:
-    hot = np.zeros((len(labels), classes), np.float32)
-    hot[labels.value_parent_indices(), labels.flatten()] = 1
-    return pa.FixedSizeListArray.from_arrays(hot.ravel(), classes)

@@ -1,6 +1,6 @@
 """Checks the kernels against the reference, and times one core, all cores and any GPUs: Arrow in, Arrow out.
 
-    python benchmarks/kernels.py CORPUS tokenizer.json [...]
+    python benchmarks/tokenizing.py CORPUS tokenizer.json [...]
 
 CORPUS is a folder of JSONL files with a `text` field. Needs only NumPy, Numba, PyArrow and `tokenizers`.
 """

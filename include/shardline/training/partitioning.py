@@ -1,0 +1,76 @@
+"""Which rows make which global batch. Pure functions, none of which knows the number of ranks.
+
+An epoch takes the shards in a seeded order, a window of them at a time, and shuffles each window's rows together.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardline.shuffling import shuffled
+
+Rows = NDArray[Any]
+_WINDOW_TOKENS = 32_000_000
+_BATCHES_SORTED_TOGETHER = 64
+
+
+class Batching(NamedTuple):
+    seed: int
+    shuffle: bool
+    drop_last: bool
+    by_length: bool
+    window_shards: int
+    rows: int
+    """In a global batch, or 0 to go by `tokens`."""
+    tokens: int
+
+
+def windows_of(shard_tokens: Sequence[int], batching: Batching, epoch: int) -> list[Rows]:
+    """The shards of each window. Small ones go many to a window."""
+    count = len(shard_tokens)
+    order = shuffled(count, _seed(batching, epoch, 0)) if batching.shuffle else np.arange(count)
+    return np.array_split(order, max(1, min(count // batching.window_shards, sum(shard_tokens) // _WINDOW_TOKENS)))
+
+
+def batch_count(rows: int, batching: Batching) -> int:
+    return rows // batching.rows if batching.drop_last else -(-rows // batching.rows)
+
+
+def batches_of(lengths: Rows, batching: Batching, epoch: int, window: int) -> list[Rows]:
+    """A window's global batches, as positions among its rows."""
+    seed = _seed(batching, epoch, 1 + window)
+    order = shuffled(len(lengths), seed) if batching.shuffle else np.arange(len(lengths))
+    if batching.rows and batching.drop_last:  # before sorting, or the longest rows would always be the ones to go
+        order = order[: len(order) - len(order) % batching.rows]
+    if batching.by_length or batching.tokens:
+        size = batching.rows or max(1, batching.tokens // int(lengths.mean()))
+        order = order[np.lexsort([lengths[order], np.arange(len(order)) // (size * _BATCHES_SORTED_TOGETHER)])]
+    if batching.tokens:
+        batches = _within_budget(order, lengths[order], batching.tokens)
+    else:  # spread evenly, so that no last batch is too small to share among the ranks
+        batches = np.array_split(order, batch_count(len(order), batching)) if len(order) else []
+    if batching.shuffle and (batching.by_length or batching.tokens):
+        return [batches[number] for number in shuffled(len(batches), seed + 1)]
+    return batches
+
+
+def _within_budget(order: Rows, lengths: Rows, tokens: int) -> list[Rows]:
+    """Batches of at most `tokens` once padded. The last two share their rows, so that neither is tiny."""
+    starts = [0]
+    while starts[-1] < len(order):
+        ahead = np.maximum.accumulate(lengths[starts[-1] : starts[-1] + tokens // int(lengths[starts[-1]])])
+        starts.append(starts[-1] + int(np.count_nonzero(ahead * np.arange(1, len(ahead) + 1) <= tokens)))
+    if len(starts) > 2:
+        most = tokens // int(lengths[starts[-3] :].max())
+        starts[-2] = min(starts[-2], max(len(order) - most, (starts[-3] + len(order)) // 2))
+    return np.split(order, starts[1:-1])
+
+
+def share_of(batch: Rows, rank: int, world: int) -> Rows:
+    return batch[len(batch) * rank // world : len(batch) * (rank + 1) // world]
+
+
+def _seed(batching: Batching, epoch: int, part: int) -> int:
+    return (batching.seed << 44) + (epoch << 24) + (part << 1)

@@ -1,0 +1,158 @@
+import json
+import struct
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import datasets
+import numpy as np
+import pytest
+import torch
+
+import shardline
+from shardline.catalog.version import Version
+from shardline.errors import DatasetError
+from shardline.training.shard_cache import LocalShards
+from tests.support.project import ROOT, auto_tokenizer, make_rows
+
+GPT2 = "openai-community/gpt2"
+
+
+@pytest.fixture
+def days(project):
+    for day in (1, 2, 3):
+        project.write_day(day, make_rows(50, day))
+    project.build()
+    return project
+
+
+@pytest.fixture
+def downloads(days, tmp_path, monkeypatch):
+    """The shards read from the dataset, with a cache that starts empty."""
+    monkeypatch.setenv("SHARDLINE_CACHE", str(tmp_path / "cache"))
+    seen, read = [], Version.read
+    monkeypatch.setattr(Version, "read", lambda version, file: seen.append(file.path) or read(version, file))
+    return seen
+
+
+def test_a_slice_downloads_only_its_shards(days, downloads):
+    first = shardline.load(days.out, split="train[:10]").to_list()
+    assert len(downloads) == 1
+    rows = shardline.load(days.out)["train"].to_list()
+    assert first == rows[:10]
+    assert shardline.load(days.out, split="train[45:-3]+train[:0]").to_list() == rows[45:-3]
+    with pytest.raises(DatasetError, match="'dev'"):
+        shardline.load(days.out, split="dev")
+
+
+def test_streaming_downloads_nothing_up_front(days, downloads):
+    stream = shardline.load(days.out, streaming=True)["train"]
+    assert not downloads
+    whole = shardline.load(days.out)["train"]
+    assert (list(stream), stream.features) == (whole.to_list(), whole.features)
+
+
+def test_the_cache_is_shared_bounded_and_checked(days, downloads, monkeypatch):
+    version = days.version()
+    first, second, third = version.shards("train")
+    with ThreadPoolExecutor(4) as pool:
+        held, *others = pool.map(lambda _: LocalShards(version, [first]), range(4))
+    assert downloads == [first.path]
+    monkeypatch.setenv("SHARDLINE_CACHE_GB", "0")
+    for each in (*others, released := LocalShards(version, [second])):
+        each.close()
+    LocalShards(version, [third]).close()
+    assert (held.paths[0].exists(), released.paths[0].exists()) == (True, False)
+
+    held.paths[0].write_bytes(b"cut off")
+    assert len(shardline.load(days.out, split="train[:5]")) == 5
+    Path(days.out, second.path).write_bytes(b"not the shard")
+    with pytest.raises(DatasetError, match="is damaged"):
+        shardline.load(days.out)
+
+
+def test_the_files_open_without_shardline(days, tmp_path):
+    assert days.command("export", days.out, tmp_path / "export").returncode == 0
+    exported, loaded = datasets.load_from_disk(tmp_path / "export"), shardline.load(days.out)
+    assert (exported["test"].to_list(), exported["test"].features) == (
+        loaded["test"].to_list(),
+        loaded["test"].features,
+    )
+    assert auto_tokenizer(tmp_path / "export/tokenizer")("hello") == auto_tokenizer()("hello")
+    assert "not empty" in days.command("export", days.out, tmp_path / "export").stderr
+    listed = datasets.Dataset.from_parquet(days.version().files("train"), cache_dir=tmp_path / "hf")
+    assert listed.to_list() == loaded["train"].remove_columns("attention_mask").to_list()
+
+
+@pytest.mark.parametrize("pack", [False, True])
+def test_megatron_gets_whole_documents(project, tmp_path, pack):
+    rows = make_rows(20)
+    project.write("a.csv", rows).set(task={"kind": "text"}, split={"ratios": {"train": 1}})
+    project.set(tokenizer={"name": GPT2, "max_length": 8, "pack": pack}).build()
+    assert (
+        list(shardline.load(project.out, split="train", streaming=True))
+        == shardline.load(project.out)["train"].to_list()
+    )
+    project.command("export", project.out, tmp_path / "out2", "--megatron", check=True)
+    index, data = ((tmp_path / f"out2/train.{suffix}").read_bytes() for suffix in ("idx", "bin"))
+    assert struct.unpack_from("<9sQBQQ", index) == (b"MMIDIDX\0\0", 1, 8, 20, 21)
+    sizes, pointers = np.frombuffer(index, "<i4", 20, 34), np.frombuffer(index, "<i8", 20, 114)
+    documents = [
+        auto_tokenizer(GPT2).decode(np.frombuffer(data, "<u2", *place)) for place in zip(sizes, pointers, strict=True)
+    ]
+    assert sorted(documents) == sorted(row["text"] + "<|endoftext|>" for row in rows)
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_the_weighted_loss_is_the_same_under_gradient_accumulation(project, tmp_path, multi_label):
+    from transformers import BertConfig, BertForSequenceClassification, Trainer, TrainingArguments
+
+    project.write("a.csv", make_rows(32, labels=["a"] * 5 + ["b", "a,c"])).set(task={"multi_label": multi_label})
+    version = project.version(project.set(split={"ratios": {"train": 1}}).build().version)
+    train, collate, loss = (
+        shardline.load(project.out)["train"],
+        shardline.Collator.of(version),
+        shardline.weighted_loss(version),
+    )
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    model = BertForSequenceClassification(
+        BertConfig(num_labels=3, hidden_dropout_prob=0, attention_probs_dropout_prob=0, **sizes)
+    )
+
+    batch, weights = collate(list(train)), shardline.weight_tensor(version)
+    labels = batch.pop("labels")
+    whole = torch.nn.BCEWithLogitsLoss(pos_weight=weights) if multi_label else torch.nn.CrossEntropyLoss(weights)
+    whole(model(**batch).logits, labels).backward()
+    expected = (model.classifier.weight - model.classifier.weight.grad).detach()
+    model.zero_grad()
+    steps = {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 8, "max_steps": 1, "max_grad_norm": 0}
+    settings = TrainingArguments(tmp_path, optim="sgd", learning_rate=1, save_strategy="no", report_to="none", **steps)
+    Trainer(model, settings, collate, train, compute_loss_func=loss).train()
+    torch.testing.assert_close(model.classifier.weight.detach(), expected)
+
+
+def last_json(*arguments):
+    return json.loads(subprocess.check_output([sys.executable, *map(str, arguments)], text=True).splitlines()[-1])
+
+
+def test_the_trainer_example(days):
+    assert set(last_json(ROOT / "examples/weighted_trainer.py", days.out, "--tiny", "--epochs", 1)) == {"bad", "good"}
+
+
+def test_keras(days):
+    code = """if True:
+        import json, sys, keras, shardline
+        from shardline.training.keras import keras_class_weight, tf_dataset
+        uri, layers = sys.argv[1], keras.layers
+        inputs = {name: keras.Input([None], dtype="int64") for name in ("input_ids", "attention_mask")}
+        vectors = layers.Embedding(31000, 2)(inputs["input_ids"] * inputs["attention_mask"])
+        model = keras.Model(inputs, layers.GlobalAveragePooling1D()(vectors))
+        model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        weights = keras_class_weight(shardline.open_version(uri))
+        losses = model.fit(tf_dataset(uri, batch_size=8), epochs=2, class_weight=weights, verbose=0).history["loss"]
+        sizes = [len(labels) for _, labels in tf_dataset(uri, batch_size=8, epochs=2, take=3)]
+        print(json.dumps([losses, sizes, sorted({"airflow", "torch", "numba"} & set(sys.modules))]))
+    """
+    losses, sizes, imported = last_json("-c", code, days.out)
+    assert (losses[1] < losses[0], sizes, imported) == (True, [8] * 6, [])
