@@ -1,4 +1,4 @@
-"""Writes docs/spec.md from the spec's model. A test fails if it is out of date."""
+"""Writes docs/spec.md and its JSON Schema from the spec's model. A test fails if it is out of date."""
 
 import json
 from collections.abc import Iterator
@@ -17,7 +17,8 @@ INTRODUCTION = """\
 <!-- Written by scripts/spec_reference.py. Edit the model in include/shardline/spec/ instead. -->
 
 A spec is one YAML file. Relative paths start at its folder. Values stay as typed, so the labels `no` and `007` need no
-quotes. An unknown key is an error.
+quotes. An unknown key is an error. For completion in an editor, start a spec with
+`# yaml-language-server: $schema=PATH/docs/spec.schema.json`.
 """
 
 
@@ -54,8 +55,31 @@ def pages(model: type[Section], path: str) -> Iterator[str]:
             yield from pages(section, f"{path}.{name}".lstrip("."))
 
 
+def as_people_write(node: Any) -> Any:
+    """Widen a JSON Schema to what the loader takes: one value for a list of them, and any scalar for text."""
+    if isinstance(node, list):
+        return list(map(as_people_write, node))
+    if not isinstance(node, dict):
+        return node
+    node = {key: as_people_write(value) for key, value in node.items() if key != "discriminator"}
+    if node.get("type") == "string" and not {"enum", "const"} & node.keys():
+        return node | {"type": ["string", "number", "boolean"]}
+    if node.get("type") == "array" and "$ref" not in node["items"]:
+        return {"anyOf": [node, node["items"]], "description": node.pop("description", "")}
+    return node
+
+
+def schema() -> dict[str, Any]:
+    made = as_people_write(Spec.model_json_schema())
+    made["$defs"]["Tokenizer"]["properties"]["num_proc"]["anyOf"].append({"const": "auto"})
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **made}
+
+
 def generated() -> dict[Path, str]:
-    return {DOCS / "spec.md": INTRODUCTION + "\n".join(pages(Spec, "")) + "\n"}
+    return {
+        DOCS / "spec.md": INTRODUCTION + "\n".join(pages(Spec, "")) + "\n",
+        DOCS / "spec.schema.json": json.dumps(schema(), indent=1) + "\n",
+    }
 
 
 if __name__ == "__main__":

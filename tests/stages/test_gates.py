@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -30,8 +31,8 @@ def test_a_good_week_does_not_hide_a_bad_night_and_a_waiver_is_recorded(project,
         project.write_day(day, content).build()
     assert project.version().id == before
     assert json.loads(Path(project.out, "labels.json").read_text())["labels"] == ["bad", "good"]
-    (report,) = Path(project.out).glob("failed/*/gates.json")
-    assert [each["gate"] for each in json.loads(report.read_text())["gates"] if each["outcome"] == "failed"] == [gate]
+    (report,) = Path(project.out).glob("failed/*/report.html")
+    assert re.findall("failed</b> <code>(.*?)<", report.read_text()) == [gate]
 
     project.set(gates={"waive": [{"gate": gate, "day": f"2026-01-{day:02}", "reason": "known"}]}).build()
     assert [(each.gate, each.waiver) for each in project.version().manifest.gates if each.waiver] == [(gate, "known")]

@@ -21,7 +21,7 @@ class AirflowHome:
         self.specs.mkdir(parents=True, exist_ok=True)
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
-        (folder / "passwords.json").write_text(json.dumps({"admin": PASSWORD}))
+        (folder / "passwords.json").write_text(json.dumps({"admin": PASSWORD, "guest": PASSWORD}))
         self.environment = os.environ | {
             "AIRFLOW_HOME": str(folder),
             "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "dags"),

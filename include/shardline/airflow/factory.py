@@ -24,7 +24,9 @@ def dataset_asset(spec_path: str | Path) -> Asset:
 
 def _asset(spec: Spec) -> Asset:
     uri = spec.output.uri
-    return Asset(name=spec.name, uri=quote(uri, safe=":/=") if "://" in uri else Path(uri).as_uri(), group="dataset")
+    address = quote(uri, safe=":/=") if "://" in uri else Path(uri).as_uri()
+    for_pages: dict[str, Any] = {"shardline": {"uri": uri, "conn_id": spec.airflow.conn_id}}
+    return Asset(name=spec.name, uri=address, group="dataset", extra=for_pages)
 
 
 def dataset_task_group(spec_path: str | Path, group_id: str | None = None, **task_args: Any) -> TaskGroup:

@@ -3,8 +3,9 @@
 import time
 from datetime import timedelta
 from typing import Any, ClassVar
+from urllib.parse import urlencode
 
-from airflow.sdk import Asset, BaseOperator, Context
+from airflow.sdk import Asset, BaseOperator, BaseOperatorLink, Context, conf
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from shardline.airflow.child import StageProcess
@@ -130,10 +131,24 @@ class CheckOperator(_RunOperator):
     stage = "check"
 
 
+class ReportLink(BaseOperatorLink):
+    name = "Report"
+
+    def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
+        base = conf.get("api", "base_url", fallback="").rstrip("/")
+        return f"{base}/shardline/dags/{ti_key.dag_id}/report?{urlencode({'run': ti_key.run_id})}"
+
+
 class PublishOperator(_RunOperator):
     """Returns the summary that `shardline build --json` prints."""
 
     stage = "publish"
+    operator_extra_links = (ReportLink(),)
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        summary = self._continue_run(context)
+        context["ti"].xcom_push("version", summary["version"])
+        return summary
 
 
 class AnnounceOperator(BaseOperator):

@@ -35,6 +35,12 @@ class TokenizerFacts(Frozen):
     def folder(self) -> str:
         return f"tokenizers/{self.hash}"
 
+    @property
+    def pad_id(self) -> int:
+        return next(
+            (self.special_tokens[role][1] for role in ("pad_token", "eos_token") if role in self.special_tokens), 0
+        )
+
     def id_of(self, role: str) -> int | None:
         return self.special_tokens[role][1] if role in self.special_tokens else None
 

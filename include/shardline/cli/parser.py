@@ -4,6 +4,8 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from datetime import date
 
+_SUBJECTS = {"source": "a file, folder or glob", "spec": "the spec's YAML file", "uri": "the dataset's output.uri"}
+
 
 def _day(text: str) -> date:
     try:
@@ -28,10 +30,14 @@ def make_parser() -> ArgumentParser:
     def command(handler: str, subject: str, summary: str) -> ArgumentParser:
         added = commands.add_parser(handler.partition(":")[2], help=summary, description=summary)
         added.set_defaults(handler=handler)
-        added.add_argument(subject, help={"spec": "the spec's YAML file", "uri": "the dataset's output.uri"}[subject])
+        added.add_argument(subject, help=_SUBJECTS[subject])
         added.add_argument("--json", dest="as_json", action="store_true", help="print JSON on standard output")
         return added
 
+    init = command("starting:init", "source", "look at some files and write a first spec")
+    init.add_argument("-o", "--output", help="the spec's path (default: named after the source, in this folder)")
+    preview = command("starting:preview", "spec", "show the first rows cleaned and tokenized, publishing nothing")
+    preview.add_argument("--rows", type=_at_least(1), default=3, help="how many to show (default: 3)")
     for dated in (
         command("building:build", "spec", "build and publish a dataset on this machine"),
         command("building:plan", "spec", "say what a build would read and reuse"),

@@ -63,6 +63,13 @@ class Output(Section):
         return self
 
 
+class Card(Section):
+    description: str = ""
+    """What the dataset is, for its card."""
+    license: Name = "unknown"
+    """A licence id of the Hugging Face Hub, such as `cc-by-4.0`."""
+
+
 class Spec(Section):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=200)]
     """Names the DAG and its Asset."""
@@ -76,6 +83,7 @@ class Spec(Section):
     tokenizer: Tokenizer
     gates: Gates = Field(default_factory=Gates)
     output: Output
+    card: Card = Field(default_factory=Card)
     airflow: Airflow = Field(default_factory=Airflow)
 
     @model_validator(mode="after")

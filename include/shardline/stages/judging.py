@@ -1,24 +1,28 @@
 """What happens when a gate fails."""
 
-from shardline.catalog.manifest import Verdict
+from collections import Counter
+
+from shardline.catalog.manifest import RowCounts, Verdict
 from shardline.errors import GateError
-from shardline.frozen import Frozen
 from shardline.stages.run import Run
 
 _FAILURES_SHOWN = 5
 
 
-class FailedCheck(Frozen):
-    name: str
-    run: str
-    gates: list[Verdict]
-
-
 def require_passed(run: Run, verdicts: list[Verdict]) -> None:
     if not (failed := [verdict for verdict in verdicts if verdict.outcome == "failed"]):
         return
-    report = f"failed/{run.plan.id}/gates.json"
-    run.store.write(report, FailedCheck(name=run.spec.name, run=run.plan.id, gates=verdicts).to_bytes())
+    from shardline.report.page import render_failure
+
+    counts, report = [unit.counts for unit, _ in run.units], f"failed/{run.plan.id}/report.html"
+    set_aside = sum((Counter(each.set_aside) for each in counts), Counter[str]())
+    rows = RowCounts(
+        read=sum(each.read for each in counts), kept=sum(each.kept for each in counts), set_aside=set_aside
+    )
+    rejects = [file for unit, bundle in run.units if bundle.day in (None, failed[0].day) for file in unit.rejects]
+    run.store.write(
+        report, render_failure(run.store, run.spec.name, run.plan.data_date, verdicts, rows, rejects).encode()
+    )
     lines = [f"  gates.{each.gate} ({each.limit:g}), {each.day}: {each.finding}." for each in failed[:_FAILURES_SHOWN]]
     raise GateError(
         "\n".join(

@@ -44,7 +44,7 @@ def draft_plan(
     _check_day(spec, day, now)
     store = open_store(spec.output.uri)
     pointer = read_pointer(store)
-    places = _list_places(spec)
+    places = list_places(spec)
     if early := [file.uri for files, _ in places for file in files if file.day and file.day > _today_anywhere(now)]:
         log.warning(f"Not read, since their day has not come: {some(early)}")
     data_date = day or _default_date(spec, places, pointer, now.date())
@@ -63,7 +63,7 @@ def draft_plan(
         planned_at=now,
         base=pointer.version if pointer else None,
         tokenizer=tokenizer,
-        max_length=_max_length(spec, tokenizer),
+        max_length=max_length_of(spec, tokenizer),
         cleaning=cleaning,
         hook_sources=hooks,
         evaluation=evaluation,
@@ -113,7 +113,7 @@ def _today_anywhere(now: datetime) -> date:
     return (now + timedelta(hours=14)).date()
 
 
-def _list_places(spec: Spec) -> list[Place]:
+def list_places(spec: Spec) -> list[Place]:
     """Each URI's files. One that several URIs of a split name is read once."""
     places: list[Place] = []
     seen: dict[str, SplitName | None] = {}
@@ -164,7 +164,7 @@ def _bundles(spec: Spec, places: list[Place], data_date: date, cleaning: str) ->
     return sorted(bundles, key=lambda bundle: bundle.day or date.min)
 
 
-def _max_length(spec: Spec, tokenizer: TokenizerFacts) -> int:
+def max_length_of(spec: Spec, tokenizer: TokenizerFacts) -> int:
     max_length = spec.tokenizer.max_length or tokenizer.model_max_length
     if max_length is None:
         raise SpecError(f"{tokenizer.name} states no length limit. Set tokenizer.max_length.")

@@ -5,9 +5,8 @@ from datetime import date
 from shardline.catalog.leases import Lease
 from shardline.catalog.manifest import ClassWeights, Manifest, RowCounts
 from shardline.catalog.pointer import Pointer, advance, read_pointer
-from shardline.catalog.version import content_hash, manifest_key, read_manifest
+from shardline.catalog.version import Version, content_hash, manifest_key, read_manifest
 from shardline.frozen import Frozen
-from shardline.report.card import render_card
 from shardline.spec.base import SplitName
 from shardline.stages.artifacts import CacheLost
 from shardline.stages.descriptors import Work
@@ -86,7 +85,15 @@ def require_files(run: Run, manifest: Manifest) -> None:
 
 
 def _write_version(run: Run, manifest: Manifest) -> None:
-    files = {"README.md": render_card(manifest, run.store.root).encode()}
+    from shardline.report.card import render_card, render_croissant
+    from shardline.report.page import render_report
+
+    previous = run.base if run.base and run.base.data_date <= manifest.data_date else None
+    files = {
+        "README.md": render_card(manifest, run.store.root).encode(),
+        "croissant.json": render_croissant(manifest, run.store.root).encode(),
+        "report.html": render_report(Version(run.store, manifest), previous).encode(),
+    }
     if manifest.class_weights:
         files["class_weights.json"] = manifest.class_weights.to_bytes()
     for name, data in files.items():

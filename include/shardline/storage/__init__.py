@@ -1,5 +1,7 @@
 """Local folders and S3 behind one small interface."""
 
+import os
+from collections.abc import Mapping
 from urllib.parse import unquote
 
 from shardline.errors import SpecError
@@ -8,12 +10,12 @@ from shardline.storage.base import Entry, Source, Store
 __all__ = ["Entry", "Source", "Store", "open_source", "open_store"]
 
 
-def open_store(uri: str) -> Store:
+def open_store(uri: str, environment: Mapping[str, str] = os.environ) -> Store:
     """The store whose keys lie below the folder `uri`."""
     if uri.startswith("s3://"):
         from shardline.storage.s3 import S3Store
 
-        return S3Store(uri)
+        return S3Store(uri, environment)
     if uri.startswith("file://"):
         uri = unquote(uri.removeprefix("file://"))
     if "://" in uri:

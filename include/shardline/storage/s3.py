@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 PART_BYTES = 16 << 20
 _ATTEMPTS = 6
 _KEYS_PER_DELETE = 1000
+_KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _ABSENT = {"NoSuchKey", "404"}
 # AWS answers 409 when another conditional write to the key is in flight.
 _OVERTAKEN = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
@@ -39,17 +40,23 @@ def _client(process_id: int, settings: frozenset[tuple[str, str]]) -> "S3Client"
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
-    return boto3.Session().client("s3", config=config)
+    # boto3 reads this process's own variables by itself. Any others come from an Airflow connection.
+    own = {name: value for name, value in settings if os.environ.get(name) != value}
+    keys = [dict(settings).get(name) for name in _KEY_VARIABLES] if own.keys() & _KEY_VARIABLES else [None] * 3
+    session = boto3.Session(keys[0], keys[1], keys[2], own.get("AWS_DEFAULT_REGION"))
+    return session.client(
+        "s3", endpoint_url=own.get("AWS_ENDPOINT_URL_S3"), verify=own.get("AWS_CA_BUNDLE"), config=config
+    )
 
 
 class S3Store(Store):
     remote = True
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, environment: Mapping[str, str]) -> None:
         self.root = root.rstrip("/")
         self._bucket, _, path = self.root.removeprefix("s3://").partition("/")
         self._prefix = f"{path}/" if path else ""
-        self._settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+        self._settings = frozenset(item for item in environment.items() if item[0].startswith("AWS_"))
 
     @property
     def _s3(self) -> "S3Client":

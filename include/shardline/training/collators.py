@@ -26,8 +26,7 @@ class Collator:
 
     @classmethod
     def of(cls, version: Version, pad_to_multiple_of: int = 1) -> "Collator":
-        ids = (version.manifest.tokenizer.id_of(role) for role in ("pad_token", "eos_token"))
-        return cls(next((each for each in ids if each is not None), 0), bool(version.labels), pad_to_multiple_of)
+        return cls(version.manifest.tokenizer.pad_id, bool(version.labels), pad_to_multiple_of)
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         names = [name for name in MODEL_COLUMNS if name in rows[0]]

@@ -1,0 +1,57 @@
+"""Commands for a first look at some data."""
+
+import re
+from itertools import groupby
+from pathlib import Path
+
+from shardline.cli.terminal import say, say_json, say_table
+from shardline.errors import SpecError
+from shardline.spec import load_spec
+from shardline.stages import previewing
+from shardline.stages.guessing import guess_spec
+
+_BATCH_COLUMNS = 14
+_REJECTS = 10
+
+
+def init(source: str, output: str | None, as_json: bool) -> None:
+    stem = Path(output or re.sub(r"/[^/]*[{*].*", "", source.rstrip("/"))).absolute().name.partition(".")[0]
+    name = re.sub(r"[^A-Za-z0-9]+", "_", stem).strip("_") or "dataset"
+    path, text = Path(output or f"{name}.yaml"), guess_spec(source, name)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise SpecError(f"Cannot write {path}: {error.strerror}. Name another file with --output.") from error
+    if as_json:
+        return say_json({"spec": str(path)})
+    for line in text.splitlines():
+        say(line)
+    say()
+    return say(f"Written to {path}")
+
+
+def preview(spec: str, rows: int, as_json: bool) -> None:
+    seen = previewing.preview(load_spec(spec), rows)
+    if as_json:
+        examples = [each._asdict() | {"tokens": [token._asdict() for token in each.tokens]} for each in seen.examples]
+        return say_json(seen._asdict() | {"examples": examples})
+    for example in seen.examples:
+        say(f"{example.length:,} tokens" + f", labelled {', '.join(example.labels)}" * bool(example.labels))
+        say(f"  tokens:  {'|'.join(token.text for token in example.tokens)}")
+        say(f"  ids:     {' '.join(str(token.id) for token in example.tokens)}")
+        for is_trained, tokens in groupby(example.tokens, lambda token: token.trained):
+            if is_trained:
+                say(f"  trained: {'|'.join(token.text for token in tokens)}")
+        say()
+    for name, values in seen.batch.items():
+        if values:
+            say(f"Batch {name}, {len(values)} by {len(values[0])}; its last columns:")
+            say_table([str(value).rjust(5) for value in row[-_BATCH_COLUMNS:]] for row in values)
+    say()
+    say(f"Of the first {seen.read:,} records, {len(seen.rejects):,} are set aside, before any check for repeats.")
+    for reject in seen.rejects[:_REJECTS]:
+        say(f"  {reject['file']}:{reject['line']}: {reject['reason']}: {reject['record'][:100]}")
+    return say(
+        f"{seen.share_over:.1%} are over max_length {seen.max_length:,}; {seen.length_for_99_percent:,} would cover 99%."
+    )

@@ -1,0 +1,122 @@
+"""A first spec, from a look at the files."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from functools import partial
+from statistics import mean
+from typing import Any
+
+from shardline.errors import InputError
+from shardline.formats import Column, Holds, Request
+from shardline.formats.peeking import column_names
+from shardline.kinds.conversations import read_conversation
+from shardline.spec.source import DATE_MARK, Layout
+from shardline.stages.reading import Reading
+from shardline.storage import open_source
+from shardline.storage.listing import Found, list_source
+
+_SPLIT_NAMES = {"train": "train", "training": "train", "validation": "validation", "valid": "validation"}
+_SPLIT_NAMES |= {"val": "validation", "dev": "validation", "test": "test"}
+_QUESTION = "instruction|question|prompt|query|problem"
+_ANSWER = "output|answer|response|completion|solution"
+_LABEL = ".*(labels?|category|class|sentiment|intent|target|topic)"
+_ENCODER, _DECODER = "distilbert/distilbert-base-uncased", "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+Sample = dict[str, list[str]]
+
+
+def guess_spec(uri: str, name: str) -> str:
+    """YAML, with a comment on each guess."""
+    uri = uri.rstrip("/") if "://" in uri else os.path.abspath(uri)
+    if not (files := [file for file in list_source(uri).files if file.entry.size]):
+        raise InputError(f"There are no data files at {uri}. Check the path.")
+    source, files = _source(uri, files)
+    sample = _sample(max(files, key=lambda file: file.entry.size))
+    task = _task(sample)
+    name_of_tokenizer, max_length = (_ENCODER, 128) if task["kind"] == "classification" else (_DECODER, 2048)
+    return "\n".join(
+        [
+            "# A first draft. Check each guess, then try it with `shardline preview` and `shardline build`.",
+            f"name: {_yaml(name)}",
+            "source:",
+            *source,
+            f"task:  # the files have {_yaml(list(sample))}",
+            *(f"  {key}: {_yaml(value)}  # guess" for key, value in task.items()),
+            "tokenizer:",
+            f"  name: {name_of_tokenizer}  # guess: name the model that you will train",
+            f"  max_length: {max_length}  # guess: `shardline preview` says what would fit",
+            "output:",
+            f"  uri: output/{name}\n",
+        ]
+    )
+
+
+def _yaml(value: Any) -> str:
+    if isinstance(value, str) and re.fullmatch(r"[A-Za-z][\w.-]*", value) and value != "null":
+        return value
+    return re.sub(
+        "[\x7f-\x9f\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False)
+    )
+
+
+def _source(uri: str, files: list[Found]) -> tuple[list[str], list[Found]]:
+    below = [file.uri.removeprefix(f"{uri}/") for file in files]
+    days = {
+        match and (match[1], match[2])
+        for path in below
+        for match in [re.match(r"([^/]*?)\d{4}-\d\d-\d\d([^/]*)", path)]
+    }
+    if DATE_MARK not in uri and len(days) == 1 and (day := days.pop()) and below[0] != files[0].uri:
+        return [f"  uri: {_yaml(f'{uri}/{day[0]}{DATE_MARK}{day[1]}')}  # guess: one for each day"], files
+    splits: dict[str, list[Found]] = defaultdict(list)
+    for file, path in zip(files, below, strict=True):
+        if split := next(
+            (_SPLIT_NAMES[word] for word in re.split("[^a-z]+", path.lower()) if word in _SPLIT_NAMES), None
+        ):
+            splits[split].append(file)
+    if "train" not in splits or len(splits) < 2:
+        return [f"  uri: {_yaml(uri)}"], files
+    others = [
+        path for file, path in zip(files, below, strict=True) if not any(file in each for each in splits.values())
+    ]
+    lines = [f"    {split}: {_yaml([file.uri for file in found])}" for split, found in splits.items()]
+    return [
+        "  splits:  # guess: from the files' names" + f"; left out: {_yaml(others)}" * bool(others),
+        *lines,
+    ], splits["train"]
+
+
+def _sample(file: Found) -> Sample:
+    names = column_names(Request(file.uri, partial(open_source(file.root).open, file.entry), [], Layout()))
+    columns = [Column(name, Holds.ANYTHING, required=number == 0) for number, name in enumerate(names)] or [
+        Column("text")
+    ]
+    for batch in Reading(columns, Layout(), plain_text=not names).batches([file]):
+        rows = batch.records.take(list(range(0, len(batch.records), 1 + len(batch.records) // 2000)))
+        if sample := {c.name: cells for c in columns if (cells := list(filter(None, rows[c.name].to_pylist())))}:
+            return sample
+    raise InputError(f"{file.uri} has no records to go by. Name another file.")
+
+
+def _task(sample: Sample) -> dict[str, Any]:
+    def named(pattern: str, names: list[str]) -> str | None:
+        return next((name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)), None)
+
+    for name, cells in sample.items():
+        if any(isinstance(read_conversation(cell), list) for cell in cells[:20]):
+            return {"kind": "chat"} | ({} if name in ("messages", "conversations") else {"messages": name})
+    size = {name: mean(map(len, cells)) for name, cells in sample.items()}
+    repeats = [name for name, cells in sample.items() if 1 < len(set(cells)) <= len(cells) / 5 and size[name] < 50]
+    question, answer = named(_QUESTION, list(sample)), named(_ANSWER, [name for name in sample if name not in repeats])
+    if question and answer:
+        extra = named("context", list(sample))
+        return {"kind": "instruction", "instruction": question, **({"input": extra} if extra else {}), "output": answer}
+    label = named(_LABEL, [name for name in sample if size[name] < 100]) or next(iter(repeats), None)
+    longest = sorted((name for name in sample if name != label), key=lambda name: -size[name])
+    if not (label and longest):
+        return {"kind": "text", "text": (longest or [label])[0]}
+    sentences = [name for name in sample if name in longest[:2] and mean(cell.count(" ") for cell in sample[name]) >= 3]
+    task = {"kind": "classification", "text": sentences if len(sentences) == 2 else longest[0], "label": label}
+    return task | ({"multi_label": True} if sample[label][0].startswith("[") else {})
