@@ -16,6 +16,7 @@ class Reason(StrEnum):
     EMPTY_TEXT = "empty_text"
     MISSING_LABEL = "missing_label"
     UNKNOWN_LABEL = "unknown_label"
+    REDACTED_LABEL = "redacted_label"
     BAD_MESSAGES = "bad_messages"
     NO_ANSWER = "no_answer"
     TEMPLATE_ERROR = "template_error"
@@ -53,6 +54,7 @@ ADVICE: dict[str, str] = {
     Reason.BAD_MESSAGES: "Each message needs a known role, and text for its content.",
     Reason.TEMPLATE_ERROR: "The chat template refuses them: check their roles and order, or set task.chat_template.",
     Reason.ANSWERS_NOT_FOUND: "Set task.chat_template to one that marks the answers with {% generation %}.",
+    Reason.REDACTED_LABEL: "These labels look like personal data. Take that kind out of clean.redact.",
     Reason.OVER_MAX_LENGTH: "Raise tokenizer.max_length.",
     Reason.UNKNOWN_LABEL: "Add the labels to task.labels, task.rename or task.unlabelled.",
 }

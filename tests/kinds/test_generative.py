@@ -60,7 +60,8 @@ def test_ids_and_masks_equal_apply_chat_template(project, with_kernels, style, h
     ours = (
         templates.marked(template) if has_markers else None if style == "SMOLLM2_MARKED" else templates.plain(template)
     )
-    records = [{"messages": each} for each in CHATS] + [{"messages": WITH_CALL, "tools": [CALL]}]
+    records = [{"messages": each} for each in CHATS]
+    records += [{"messages": WITH_CALL, "tools": [CALL]}] * (style != "SMOLLM2_MARKED")
     rows = in_order(generative(project, records, kind="chat", chat_template=ours))
     for row, record in zip(rows, records, strict=True):
         apply = auto_tokenizer(SMOL).apply_chat_template
@@ -205,7 +206,7 @@ def test_long_documents_are_continued(project, with_kernels, pack):
     ).build()
     documents = defaultdict(list)
     for row in project.rows():
-        assert len(row["input_ids"]) <= 32
+        assert 1 < len(row["input_ids"]) <= 32
         ids = iter(row["input_ids"])
         for number, length in zip(row["id"], row["seq_lengths"], strict=True) if pack else [(row["id"], 32)]:
             documents[int(number)] += itertools.islice(ids, length)
@@ -262,3 +263,19 @@ def test_the_example_specs_build(path, tmp_path):
     summary = build(spec.model_copy(update={"output": spec.output.model_copy(update={"uri": str(tmp_path)})}))
     assert json.loads(summary.model_dump_json())["rows"]["kept"] > 20
     assert len(shardline.load(tmp_path)["train"])
+
+
+def test_an_answer_does_not_run_on_to_the_end_token_of_a_later_turn(project):
+    template = (
+        "{% for m in messages %}{{ m.role + ':\\n' + m.content + (eos_token if loop.last else '\\n') }}{% endfor %}"
+    )
+    records = [{"messages": chat("a", "b", "c")}, {"messages": chat("d", "e", "f", "g")}]
+    rows = in_order(generative(project, records, kind="chat", chat_template=template))
+    assert list(map(trained, rows)) == [["b"], ["e", "g<|im_end|>"]]
+
+
+def test_a_system_column_is_used_and_a_call_that_the_template_drops_is_set_aside(project):
+    records = [{"messages": CHATS[0], "system": "Be formal."}, {"messages": WITH_CALL}]
+    (row,) = in_order(generative(project, records, kind="chat"))
+    assert "system\nBe formal.<|im_end|>" in auto_tokenizer(SMOL).decode(row["input_ids"])
+    assert project.rejects() == [(2, "template_error")]

@@ -174,3 +174,18 @@ def test_decontamination_sets_aside_training_rows_only(project):
     ready_made(project, train=train, test=[{"text": FAMILIES[0], "label": "good"}])
     project.set(split={"decontaminate": {"uri": "exam.jsonl", "columns": "q"}}).build()
     assert project.rejects() == [(1, "contaminated"), (3, "contaminated")]
+
+
+def test_a_correction_does_not_carry_a_text_to_another_split(project):
+    rows = make_rows(20, labels="a")
+    project.write_day(1, rows).write_day(2, [rows[0] | {"label": "b"}, *make_rows(5, 2, "a")])
+    project.set(split={"from_date": {"test": "2026-01-02"}}).build()
+    assert (project.splits()[rows[0]["text"]], project.rejects()) == ("train", [(1, "leak")])
+
+
+def test_cleaning_does_not_hide_contamination(project):
+    row = {"text": "Write to a@example.com about <b>this</b>", "label": "good"}
+    (project.folder / "exam.jsonl").write_text(json.dumps(row))
+    project.write("a.jsonl", [row, *make_rows(5)]).set(clean={"html": True, "redact": "email"})
+    project.set(split={"ratios": {"train": 1}, "decontaminate": {"uri": "exam.jsonl"}}).build()
+    assert project.rejects() == [(1, "contaminated")]

@@ -56,3 +56,22 @@ def test_a_column_of_ids_is_not_taken_for_labels(project):
     with pytest.raises(GateError, match=r"check task\.label"):
         project.write("a.csv", [row | {"label": n} for n, row in enumerate(make_rows(50))]).build()
     assert not Path(project.out, "labels.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("gate", "day", "content"),
+    [("min_volume", 5, ""), ("max_label_drift", 4, [row | {"label": "bad"} for row in NEW])],
+    ids=["an empty day", "a late file"],
+)
+def test_neither_an_edited_rule_nor_its_neighbours_hide_a_bad_file(project, gate, day, content):
+    for each in range(1, 5):
+        project.write_day(each, make_rows(600, each))
+    project.build()
+    with pytest.raises(GateError, match=gate):
+        project.write_day(day, content, "z.jsonl").set(clean={"max_chars": 9999}).build()
+
+
+def test_an_undated_source_that_shrinks_fails(project):
+    project.write("a.csv", make_rows(500)).build()
+    with pytest.raises(GateError, match="min_volume"):
+        project.write("a.csv", make_rows(5)).build()

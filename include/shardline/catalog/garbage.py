@@ -31,7 +31,7 @@ class Garbage(Frozen):
 
 def find_garbage(store: Store, retention: Retention) -> Garbage:
     pointer = require_pointer(store, read_pointer(store))
-    since = datetime.now(UTC) - timedelta(days=retention.keep_days)
+    since = datetime.now(UTC) - timedelta(days=min(retention.keep_days, 36_500))
     versions, protected = manifests(store), {pointer.version, pointer.held_back, *pinned(store)}
     # A version that lost the race for `latest` may sort above it, but must not take its place among the newest.
     ranked = sorted(versions, key=lambda manifest: manifest.id != (pointer.held_back or pointer.version))

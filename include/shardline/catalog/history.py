@@ -25,12 +25,12 @@ def manifests(store: Store, ids: list[str] | None = None) -> list[Manifest]:
 
 
 def version_before(store: Store, version: str) -> str:
-    candidates = [each for each in version_ids(store) if each[:10] <= version[:10]]
-    days = sorted({each[:10] for each in candidates})[-2:]
-    ids = [manifest.id for manifest in manifests(store, [each for each in candidates if each[:10] in days])]
-    if version not in ids[:-1]:
+    """The one that `latest` would have been when this one was planned, or failing that the next older one."""
+    listed = manifests(store, [each for each in version_ids(store) if each[:10] <= version[:10]])
+    position = [manifest.id for manifest in listed].index(version)
+    if not (older := listed[position + 1 :]):
         raise DatasetError(f"{store.root} has no version before {version}.")
-    return ids[ids.index(version) + 1]
+    return next((each for each in older if each.planned_at < listed[position].planned_at), older[0]).id
 
 
 def pinned(store: Store) -> set[str]:

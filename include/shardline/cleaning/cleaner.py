@@ -1,15 +1,16 @@
 """One batch of records to rows, rejects, and all that `select` may know of the rows."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from shardline.cleaning.contamination import EvaluationNgrams
-from shardline.cleaning.hashing import buffers_of, exact_hashes, folded_hashes
+from shardline.cleaning.hashing import Buffers, buffers_of, exact_hashes, folded_hashes
 from shardline.cleaning.rejects import rejects_of_records, rejects_of_rows
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.shingles import signatures_of
@@ -42,12 +43,16 @@ class Cleaner:
         sieve = Sieve(records)
         self.kind.parse(sieve)
         placing = self._placing(sieve)
+        # Before the rules too, since the evaluation files have not been through them.
+        raw_matches = self._rules.changes_text and self._contaminated(lambda name: buffers_of(sieve.column(name)))
         self.kind.clean(sieve, self._rules)
         self._rules.filter(sieve)
         rows = sieve.kept()
         if LABEL in rows.column_names:
             rows = rows.set_column(rows.column_names.index(LABEL), LABEL, rows[LABEL].dictionary_encode())
         fingerprints = self._fingerprints(rows) | {name: values[sieve.standing] for name, values in placing.items()}
+        if raw_matches is not False:
+            fingerprints["contaminated"] |= raw_matches[sieve.standing]
         if redacting := bool(self.spec.clean.redact):
             unparsed = [(uri, reject._replace(record=_WITHHELD)) for uri, reject in unparsed]
         rejects = [rejects_of_records(unparsed), rejects_of_rows(*sieve.rejected(as_read=not redacting))]
@@ -71,7 +76,10 @@ class Cleaner:
             placing["day"] = days.to_numpy("datetime64[D]").astype(np.int32)
         return placing
 
-    def _fingerprints(self, rows: pa.Table) -> dict[str, object]:
+    def _contaminated(self, buffers: Callable[[str], Buffers]) -> Any:
+        return self._evaluation is not None and self._evaluation.found_in(list(map(buffers, self.kind.prose)))
+
+    def _fingerprints(self, rows: pa.Table) -> dict[str, Any]:
         buffers = cache(lambda name: buffers_of(rows[name]))
         exact, prompt = exact_hashes(list(map(buffers, self.kind.identity))), list(map(buffers, self.kind.prompt))
         found: dict[str, object] = {"low": exact[:, 0], "high": exact[:, 1], "folded": folded_hashes(prompt)}
@@ -83,5 +91,5 @@ class Cleaner:
             signatures = signatures_of(prompt)
             found["signature"] = pa.FixedSizeListArray.from_arrays(signatures.ravel(), signatures.shape[1])
         if self._evaluation:
-            found["contaminated"] = self._evaluation.found_in(list(map(buffers, self.kind.prose)))
+            found["contaminated"] = self._contaminated(buffers)
         return found

@@ -12,7 +12,7 @@ from shardline.cleaning.rewriting import on_suspects, row_by_row
 
 _NAME = r"A-Za-z0-9\u00c0-\u024f\u0370-\u052f"
 _EMAIL = re.compile(rf"(?<![{_NAME}._%+-])[{_NAME}._%+-]++(?:'[{_NAME}._%+-]++)?@[{_NAME}-]++(?:\.[{_NAME}-]++)++")
-_GAP = r"[ \u00a0.\u2010-\u2013-]"
+_GAP = r"(?:\s?[\u2010-\u2013-]\s?|\s/\s|\s{1,2}|\.)"
 _DIGIT_GROUPS = re.compile(rf"(?<!\d)\d++(?:{_GAP}\d++)*+")
 _IP = re.compile(
     r"(?<![0-9A-Za-z])(?=[0-9A-Fa-f:]{2})(?:[0-9A-Fa-f]{0,4}:){2,7}(?:\d{1,3}(?:\.\d{1,3}){3}|[0-9A-Fa-f]{0,4})(?![0-9A-Za-z])"
@@ -20,7 +20,7 @@ _IP = re.compile(
 _OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
 _IPV4 = re.compile(rf"(?<!\d)(?<!\d\.){_OCTET}(?:\.{_OCTET}){{3}}(?!\.?\d)")
 _PHONE = re.compile(
-    rf"""(?<!\d)(?<!\d[.,])(?:
+    rf"""(?<!\d)(?<!\d\.)(?:
         \+\d(?:{_GAP}?\(?\d\)?){{7,14}}                                   # international
       | (?:1{_GAP}?)?(?:\(\d{{3}}\){_GAP}?|\d{{3}}{_GAP})\d{{3}}{_GAP}\d{{4}}   # North American
       | 1?[2-9]\d\d[2-9]\d{{6}}
@@ -32,7 +32,7 @@ _PHONE = re.compile(
 # Cheap tests that every match passes, in RE2's syntax.
 _SUSPECT = {
     "email": r"@|\\u0040",
-    "card": r"(\p{Nd}[^\pL]?){13}",
+    "card": r"(\p{Nd}[^\pL]{0,3}){13}",
     "ip": r"\p{Nd}\.\p{Nd}+\.\p{Nd}|::|:[0-9A-Fa-f]{1,4}:",
     "phone": r"(\p{Nd}[^\pL]{0,3}){7}",
 }
@@ -45,7 +45,7 @@ def _is_card(digits: str) -> bool:
 
 def _without_cards(match: re.Match[str]) -> str:
     """A card number may have other numbers beside it, such as its expiry date."""
-    parts = re.split(r"(\D)", match[0])
+    parts = re.split(r"(\D+)", match[0])
     hidden = [False] * len(parts)
     for first in range(0, len(parts) if len(match[0]) >= 13 else 0, 2):
         digits = ""

@@ -49,9 +49,9 @@ def preview(spec: str, rows: int, as_json: bool) -> None:
             say(f"Batch {name}, {len(values)} by {len(values[0])}; its last columns:")
             say_table([str(value).rjust(5) for value in row[-_BATCH_COLUMNS:]] for row in values)
     say()
-    say(f"Of the first {seen.read:,} records, {len(seen.rejects):,} are set aside, before any check for repeats.")
+    say(f"Of the first {seen.read:,} records, {len(seen.rejects):,} are set aside (repeats apart).")
     for reject in seen.rejects[:_REJECTS]:
         say(f"  {reject['file']}:{reject['line']}: {reject['reason']}: {reject['record'][:100]}")
     return say(
-        f"{seen.share_over:.1%} are over max_length {seen.max_length:,}; {seen.length_for_99_percent:,} would cover 99%."
+        f"{seen.share_over:.1%} are over max_length {seen.max_length}; {seen.length_for_99_percent} would cover 99%."
     )

@@ -67,7 +67,7 @@ def _require_columns(stream: TextStream, record_count: int, sound_count: int, ex
     request = stream.request
     missing = request.missing
     if not sound_count and record_count > 1:
-        start = stream.head.lstrip()[:40].decode(errors="ignore")
+        start = stream.head.lstrip()[:3].decode(errors="ignore")
         raise request.damaged(f"none of its {record_count:,} records is a JSON object, and it starts with {start!r}")
     if missing and sound_count and (sound_count > 1 or not request.found):
         raise request.lacks(missing, field_paths(json.loads(example, parse_int=str)))

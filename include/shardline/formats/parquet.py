@@ -58,11 +58,20 @@ def _flat(table: pa.Table) -> pa.Table:
     return table
 
 
+def _without_nulls(value: object) -> object:
+    """Parquet gives every struct of a column the fields of all of them."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+
+
 def _as_text(request: Request, column: Column, values: pa.Array) -> pa.Array:
     if pa.types.is_nested(values.type):
         if column.holds is not Holds.ANYTHING:
             raise InputError(f"{request.uri}: the column {column.name!r} holds {values.type}. Name a column of text.")
-        cells = [None if value is None else orjson.dumps(value, default=str) for value in values.to_pylist()]
+        cells = [
+            None if value is None else orjson.dumps(_without_nulls(value), default=str) for value in values.to_pylist()
+        ]
         return pa.array(cells, pa.large_string())
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)

@@ -31,7 +31,8 @@ class Evidence:
     """New records that are malformed or unusable."""
     examples_of_faults: str = ""
     day_records: int | None = None
-    """The whole day's records, old and new, for a dated source."""
+    """The whole day's records, old and new."""
+    dated: bool = True
     complete: bool = True
     """The day is over."""
     recent: list[Tally] = field(default_factory=list)

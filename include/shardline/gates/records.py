@@ -22,20 +22,20 @@ def unencodable(evidence: Evidence, limit: float) -> Finding | None:
 
 
 def _volume(evidence: Evidence, least: float, most: float) -> Finding | None:
-    if evidence.day_records is None or len(evidence.recent) < _ENOUGH_DAYS:
+    if evidence.day_records is None or len(evidence.recent) < (_ENOUGH_DAYS if evidence.dated else 1):
         return None
     if (usual := median(day.records for day in evidence.recent)) < ENOUGH_ROWS:
         return None
-    text = f"{evidence.day_records:,} records, against {usual:,.0f} on a usual day"
+    text = f"{evidence.day_records:,} records, against {usual:,.0f} before"
     return Finding(least <= evidence.day_records / usual <= most, text)
 
 
 def too_few(evidence: Evidence, limit: float) -> Finding | None:
-    return _volume(evidence, limit, float("inf")) if evidence.complete else None
+    return _volume(evidence, limit, float("inf")) if evidence.complete or not evidence.dated else None
 
 
 def too_many(evidence: Evidence, limit: float) -> Finding | None:
-    return _volume(evidence, 0, limit)
+    return _volume(evidence, 0, limit) if evidence.dated else None
 
 
 def missing_days(evidence: Evidence, limit: float) -> Finding | None:

@@ -30,7 +30,11 @@ class ChatKind(Dialogue):
         super().__init__(spec, task)
         self._task, self._messages = task, task.prompt_columns[0]
         named = [Column(name, Holds.ANYTHING, required=task.messages is not None) for name in task.prompt_columns]
-        self.task_columns = [*named, Column(task.tools, Holds.ANYTHING, required=False)]
+        self.task_columns = [
+            *named,
+            Column(task.tools, Holds.ANYTHING, False),
+            Column(task.system, Holds.ANYTHING, False),
+        ]
         self.identity, self.prompt = [self._messages, task.tools], [_QUESTION]
         self.answer, self.prose = [_ANSWERS], [_ALL_TEXT]
 
@@ -44,7 +48,8 @@ class ChatKind(Dialogue):
         self._store(sieve, self._read(sieve))
 
     def _read(self, sieve: Sieve) -> list[list[Message]]:
-        outcomes = list(map(read_conversation, pa.array(sieve.frame[self._messages]).to_pylist()))
+        cells, systems = (sieve.column(name).to_pylist() for name in (self._messages, self._task.system))
+        outcomes = list(map(read_conversation, cells, systems))
         sieve.set_aside_each([each if isinstance(each, Reason) else None for each in outcomes])
         if (tools := sieve.frame[self._task.tools]).notna().any():
             sieve.set_aside([not _is_tool_list(cell) for cell in pa.array(tools).to_pylist()], Reason.BAD_MESSAGES)

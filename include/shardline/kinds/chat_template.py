@@ -121,9 +121,11 @@ class ChatTemplate:
     def _end_of_turn(self, after: str) -> int:
         """How much of what follows an answer ends its turn."""
         *_, ending = self._usual_turn
-        if self._special.search(ending) and (token := self._special.search(after)):
+        usual, token = self._special.search(ending), self._special.search(after)
+        # A special token further on may be that of a later turn.
+        if usual and token and after[: token.start()].strip() in ("", ending[: usual.start()].strip()):
             return token.end()
-        return len(ending) if after.startswith(ending) else 0
+        return len(ending) if after.startswith(ending) else len(commonprefix([after, ending]).rstrip())
 
     @cached_property
     def _usual_turn(self) -> tuple[str, str, str]:

@@ -34,7 +34,13 @@ class ClassificationKind(Kind):
         sieve.set_aside(sieve.frame[self._task.text].isna().any(axis="columns"), Reason.MISSING_TEXT)
 
     def clean(self, sieve: Sieve, rules: Rules) -> None:
+        given = sieve.frame[self._task.label]
         rules.rewrite(sieve, self._task.text)
+        if self.spec.clean.redact:  # or several classes would become the one class [PHONE]
+            label = sieve.frame[self._task.label]
+            sieve.set_aside(
+                (label != given) & label.str.contains(r"\[(?:EMAIL|PHONE|IP|CARD)\]"), Reason.REDACTED_LABEL
+            )
         rules.judge(sieve, self._task.text)
         codes, cells = pd.factorize(sieve.frame[self._task.label])
         # A missing cell has the code -1, and so takes the last of these.

@@ -18,7 +18,7 @@ _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "t
 }
 
 
-def read_conversation(cell: str | None) -> list[Message] | Reason:
+def read_conversation(cell: str | None, system: str | None = None) -> list[Message] | Reason:
     """The messages in a JSON list, trimmed, or why there are none to train on."""
     if cell is None:
         return Reason.MISSING_TEXT
@@ -26,6 +26,8 @@ def read_conversation(cell: str | None) -> list[Message] | Reason:
         messages = [_message(each) for each in orjson.loads(cell)]
     except (orjson.JSONDecodeError, AttributeError, KeyError, TypeError):
         return Reason.BAD_MESSAGES
+    if system and system.strip() and messages and messages[0]["role"] != "system":
+        messages.insert(0, {"role": "system", "content": system.strip()})
     answers = [message for message in messages if message["role"] == "assistant"]
     if not all(answer["content"] or answer.get("tool_calls") for answer in answers):
         return Reason.EMPTY_TEXT
@@ -49,6 +51,14 @@ def _message(given: dict[str, Any]) -> Message:
 def question_of(messages: list[Message]) -> str:
     """The first thing that the user says. It decides the split, whatever the system turn or the answers."""
     return next((message["content"] for message in messages if message["role"] == "user"), messages[0]["content"])
+
+
+def tool_names(answer: Message) -> list[str]:
+    calls = answer.get("tool_calls")
+    functions = (
+        [call.get("function", call) for call in calls if isinstance(call, dict)] if isinstance(calls, list) else []
+    )
+    return [str(function.get("name", "")) for function in functions if isinstance(function, dict)]
 
 
 def without_last_answer(messages: list[Message]) -> list[Message]:

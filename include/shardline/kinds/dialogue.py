@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from shardline.errors import SpecError
 from shardline.kinds.base import REASON, Kind, Tools
 from shardline.kinds.chat_template import MARK, RESERVED, AnswersNotFound, ChatTemplate, Message
-from shardline.kinds.conversations import without_last_answer
+from shardline.kinds.conversations import tool_names, without_last_answer
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks import Chat, Instruction
@@ -76,14 +76,16 @@ class Dialogue(Kind):
             return Reason.ANSWERS_NOT_FOUND
         except Exception:  # templates raise on purpose, and trip over messages that they do not expect
             return Reason.TEMPLATE_ERROR
-        if self._options.train_on == "last_answer":
-            parts = ["".join(parts[:-2]), *parts[-2:]]
-        elif 0 in (weights := [message.get("weight") for message in messages if message["role"] == "assistant"]):
-            if len(weights) != len(parts) // 2:
+        answers = [message for message in messages if message["role"] == "assistant"]
+        if any(len(answer) > 2 for answer in answers):
+            if not all(name in "".join(parts[1::2]) for answer in answers for name in tool_names(answer)):
+                return Reason.TEMPLATE_ERROR  # it leaves tool calls out, which would teach the model to say nothing
+            unwanted = [2 * number + 1 for number, answer in enumerate(answers) if answer.get("weight") == 0]
+            if unwanted and len(answers) != len(parts) // 2:
                 return Reason.ANSWERS_NOT_FOUND
-            for answer in (2 * number + 1 for number, weight in enumerate(weights) if weight == 0):
+            for answer in unwanted:
                 parts[answer - 1 : answer + 1] = parts[answer - 1] + parts[answer], ""
-        return parts
+        return ["".join(parts[:-2]), *parts[-2:]] if self._options.train_on == "last_answer" else parts
 
     def _compile(self, tools: Tools, with_tools: bool) -> ChatTemplate:
         own = tools.tokenizer.chat_templates

@@ -122,5 +122,10 @@ def classes_by_day(units: Sequence[UnitRecord], names: Sequence[str]) -> Markup:
 
 
 def trend(values: Sequence[int]) -> Markup:
-    bare = {"show_x_labels": False, "show_y_labels": False, "show_dots": len(values) < 32, "include_x_axis": True}
+    bare: dict[str, Any] = {
+        "show_x_labels": False,
+        "show_y_labels": False,
+        "show_dots": len(values) < 32,
+        "include_x_axis": True,
+    }
     return _chart(pygal.Line, {"rows": values}, width=460, height=70, **bare)

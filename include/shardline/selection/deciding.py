@@ -23,6 +23,8 @@ def decide(rows: Rows, spec: Spec, cores: int = 1) -> Array:
     fates, classes = _splits(rows, spec, keys), _classes(rows, spec)
     free = slice(rows.given_evaluation, None)
     low, high = rows.columns.pop("low"), rows.columns.pop("high")
+    if spec.split.group_by or spec.split.from_date:  # or a correction could carry its text to another split
+        set_aside_leaks(fates[free], low[free], high[free])
     if spec.clean.dedupe != "none":
         set_aside_repeats(fates[free], low[free], high[free], classes[free], spec.clean.on_conflict)
     del low, high

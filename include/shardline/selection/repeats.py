@@ -25,11 +25,19 @@ def _in_runs(same_as_next: Array, count: int) -> Array:
     return (np.append(same_as_next, False) | np.append(False, same_as_next))[:count]
 
 
+def _standing_runs(fates: Array, *keys: Array) -> tuple[Array, Array]:
+    """Those of `equal_runs` that are not set aside yet, and the number of each one's run."""
+    rows, starts = equal_runs(*keys)
+    standing = fates[rows] <= TEST
+    return rows[standing], np.repeat(np.arange(len(starts)), np.diff(starts, append=len(rows)))[standing]
+
+
 def set_aside_repeats(fates: Array, low: Array, high: Array, labels: Array, on_conflict: str) -> None:
     """Keep one row of each text: the earliest, or where labels differ the one that `on_conflict` says."""
-    rows, starts = equal_runs(low, high)
+    rows, runs = _standing_runs(fates, low, high)
     if not len(rows):
         return
+    starts = np.flatnonzero(np.diff(runs, prepend=-1))
     sizes, label = np.diff(starts, append=len(rows)), labels[rows]
     kept = starts
     if on_conflict == "last":
@@ -45,11 +53,8 @@ def set_aside_repeats(fates: Array, low: Array, high: Array, labels: Array, on_c
         fates[rows[np.repeat(np.logical_or.reduceat(differs, starts), sizes)]] = LABEL_CONFLICT
 
 
-def set_aside_leaks(fates: Array, keys: Array) -> None:
-    """Of the rows that share a key, keep those in the split of the earliest."""
-    rows, starts = equal_runs(keys)
-    runs = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(rows)))
-    standing = fates[rows] <= TEST
-    rows, runs = rows[standing], runs[standing]
+def set_aside_leaks(fates: Array, *keys: Array) -> None:
+    """Of the rows that share their keys, keep those in the split of the earliest."""
+    rows, runs = _standing_runs(fates, *keys)
     earliest = rows[np.searchsorted(runs, runs)]
     fates[rows[fates[rows] != fates[earliest]]] = LEAK

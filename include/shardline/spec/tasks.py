@@ -98,6 +98,8 @@ class Chat(_Dialogue):
     """The column of the list of messages. By default `messages` or `conversations`."""
     tools: Name = "tools"
     """The column of the list of tools, if the files have one."""
+    system: Name = "system"
+    """The column of a system prompt, if the files have one, for chats with no system turn."""
     too_long: Literal["set_aside", "cut"] = "set_aside"
     """What happens to a chat over `max_length`. `cut` leaves out whole turns from its end."""
 

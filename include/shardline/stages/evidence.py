@@ -9,7 +9,7 @@ from shardline.catalog.manifest import UnitRecord
 from shardline.gates.evidence import Evidence, Tally
 from shardline.reasons import ADVICE, Reason
 from shardline.selection.labels import fold_label
-from shardline.stages.descriptors import Choice
+from shardline.stages.descriptors import Bundle, Choice
 from shardline.stages.run import Run
 from shardline.wording import some
 
@@ -50,16 +50,7 @@ def _add(tally: Tally, unit: UnitRecord) -> None:
 def input_evidence(run: Run, choices: Sequence[Choice], new_labels: list[str]) -> list[Evidence]:
     days = _Days(run)
     _count_new_records(run, days)
-    new_files = set(days)
-    published = {unit.key for unit in run.base.units} if run.base else set()
-    for (unit, bundle), choice in zip(run.units, choices, strict=True):
-        if (bundle.day or run.plan.data_date) in new_files:
-            evidence = days.of(bundle.day)
-            if bundle.day:
-                evidence.day_records = (evidence.day_records or 0) + unit.counts.read
-            if bundle.key not in published and _same_rules(run):
-                for spelling, count in sum(map(Counter, choice.labels.values()), Counter[str]()).items():
-                    evidence.new.classes[fold_label(spelling)] += count
+    _count_volumes_and_classes(run, days, choices)
     _count_missing_days(run, days)
     if new_labels:
         last = days.of(max(days, default=None))
@@ -68,14 +59,39 @@ def input_evidence(run: Run, choices: Sequence[Choice], new_labels: list[str]) -
     return days.in_order()
 
 
-def _same_rules(run: Run) -> bool:
-    """After the spec has changed, a difference from the published rows says nothing about the data."""
-    return run.base is not None and run.base.cleaning == run.plan.cleaning
+def _published_files(run: Run) -> set[tuple[str, str]]:
+    """Empty if the task has changed, since the same files then hold other rows."""
+    if run.base is None or run.base.spec["task"] != run.spec.task.model_dump(mode="json"):
+        return set()
+    return {(file.uri, file.pin) for file in run.base.sources}
+
+
+def _is_new(bundle: Bundle, published: set[tuple[str, str]]) -> bool:
+    return any((file.uri, file.entry.pin) not in published for file in bundle.files)
+
+
+def _count_volumes_and_classes(run: Run, days: _Days, choices: Sequence[Choice]) -> None:
+    published = _published_files(run)
+    changed = {bundle.day for bundle in run.plan.bundles if _is_new(bundle, published)}
+    for bundle, cleaned in zip(run.plan.bundles, run.cleaned, strict=True):
+        if bundle.day in changed and bool(bundle.day) == run.spec.source.dated:
+            evidence = days.of(bundle.day)
+            evidence.day_records = (evidence.day_records or 0) + sum(cleaned.records.values())
+            evidence.dated = run.spec.source.dated
+    for (_, bundle), choice in zip(run.units, choices, strict=True):
+        if published and bundle.day in changed:
+            for spelling, count in sum(map(Counter, choice.labels.values()), Counter[str]()).items():
+                days.of(bundle.day).new.classes[fold_label(spelling)] += count
+    # Where files were only added to a day, its published rows must not dilute theirs.
+    present = {(file.uri, file.entry.pin) for bundle in run.plan.bundles for file in bundle.files}
+    replaced = {file.day for file in run.base.sources if (file.uri, file.pin) not in present} if run.base else set()
+    for day in changed - replaced:
+        days.of(day).new.classes -= days.published.get(day or date.min, Tally()).classes
 
 
 def _count_new_records(run: Run, days: _Days) -> None:
     """File by file, since a bundle may mix one bad new file with many good old ones."""
-    published = {(file.uri, file.pin) for file in run.base.sources} if run.base and _same_rules(run) else set()
+    published = _published_files(run) if run.base and run.base.cleaning == run.plan.cleaning else set()
     examples: dict[date, list[str]] = defaultdict(list)
     for bundle, cleaned in zip(run.plan.bundles, run.cleaned, strict=True):
         for file in bundle.files:
@@ -103,14 +119,12 @@ def _count_missing_days(run: Run, days: _Days) -> None:
 
 def output_evidence(run: Run, units: Sequence[UnitRecord]) -> list[Evidence]:
     days, base, plan = _Days(run), run.base, run.plan
-    comparable = (
-        base and _same_rules(run) and (base.tokenizer.hash, base.max_length) == (plan.tokenizer.hash, plan.max_length)
-    )
-    published = {unit.key for unit in base.units} if base and comparable else set()
-    if not comparable:
+    same_tokens = base and (base.tokenizer.hash, base.max_length) == (plan.tokenizer.hash, plan.max_length)
+    if not (published := _published_files(run) if same_tokens else set()):
         days.published.clear()
+    new = {bundle.key for bundle in plan.bundles if _is_new(bundle, published)}
     for unit in units:
-        if unit.key not in published:
+        if unit.key in new:
             _add((evidence := days.of(unit.day)).new, unit)
             for reason in (Reason.TEMPLATE_ERROR, Reason.ANSWERS_NOT_FOUND):
                 if count := unit.rows.set_aside.get(reason):

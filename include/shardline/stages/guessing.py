@@ -116,7 +116,7 @@ def _task(sample: Sample) -> dict[str, Any]:
     label = named(_LABEL, [name for name in sample if size[name] < 100]) or next(iter(repeats), None)
     longest = sorted((name for name in sample if name != label), key=lambda name: -size[name])
     if not (label and longest):
-        return {"kind": "text", "text": (longest or [label])[0]}
+        return {"kind": "text", "text": longest[0] if longest else label}
     sentences = [name for name in sample if name in longest[:2] and mean(cell.count(" ") for cell in sample[name]) >= 3]
     task = {"kind": "classification", "text": sentences if len(sentences) == 2 else longest[0], "label": label}
     return task | ({"multi_label": True} if sample[label][0].startswith("[") else {})

@@ -68,7 +68,7 @@ def pack_whole(examples: pa.Table, max_length: int, seed: int) -> pa.Table:
 
 def pack_end_to_end(documents: pa.Table, max_length: int) -> pa.Table:
     total = pc.sum(pc.list_value_length(documents["input_ids"])).as_py()
-    return _packed(documents, np.append(np.arange(0, total, max_length), total))
+    return _packed(documents, _no_lone_token(np.append(np.arange(0, total, max_length), total), max_length))
 
 
 def continued(documents: pa.Table, max_length: int) -> pa.Table:
@@ -77,10 +77,17 @@ def continued(documents: pa.Table, max_length: int) -> pa.Table:
     pieces = -(-np.diff(bounds) // max_length)
     owner = np.repeat(np.arange(len(documents)), pieces)
     starts = bounds[owner] + (np.arange(len(owner)) - (np.cumsum(pieces) - pieces)[owner]) * max_length
-    ids = _regrouped(documents["input_ids"], np.append(starts, bounds[-1]))
+    ids = _regrouped(documents["input_ids"], _no_lone_token(np.append(starts, bounds[-1]), max_length))
     return pa.table(
         {name: ids if name == "input_ids" else documents[name].take(owner) for name in documents.column_names}
     )
+
+
+def _no_lone_token(bounds: Array, max_length: int) -> Array:
+    """A row of one token has nothing to predict, so it takes one more from the full row before it."""
+    sizes = np.diff(bounds)
+    bounds[1:-1] -= (sizes[1:] == 1) & (sizes[:-1] == max_length) & (max_length > 2)
+    return bounds
 
 
 def _packed(examples: pa.Table, row_bounds: Array) -> pa.Table:
