@@ -35,6 +35,7 @@ lint: .venv/has-everything
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv

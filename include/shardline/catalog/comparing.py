@@ -39,7 +39,7 @@ def compare(before: Manifest, after: Manifest) -> Difference:
 
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any], absent: Any) -> dict[str, tuple[Any, Any]]:
-    pairs = {name: (old.get(name, absent), new.get(name, absent)) for name in (*old, *new)}
+    pairs = {name: (old.get(name, absent), new.get(name, absent)) for name in (*new, *old)}
     return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
 

@@ -1,6 +1,7 @@
 """A file as a moving window of valid UTF-8."""
 
 import codecs
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
@@ -10,9 +11,10 @@ import pyarrow as pa
 
 from shardline.errors import InputError
 from shardline.formats.records import MAX_RECORD_BYTES, Request
-from shardline.jit import padded
+from shardline.jit import Array, padded, scratch
 
 HEAD_BYTES = 1 << 20
+_DECODED_AT_ONCE = 1 << 16  # small enough to stay in the processor's cache
 _CODECS = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
@@ -34,10 +36,10 @@ class TextStream:
         self._decoder = codecs.getincrementaldecoder(request.layout.encoding)()
         self._file = _decompressed(request, file)
         self._ended = False
-        self._ahead = b""
+        self._ahead: Array = self.text[:0]
         self._read_ahead(HEAD_BYTES)
-        self._ahead = self._ahead.removeprefix(codecs.BOM_UTF8)
-        self.head = self._ahead[:HEAD_BYTES]
+        self._ahead = self._ahead[3:] if self._ahead[:3].tobytes() == codecs.BOM_UTF8 else self._ahead
+        self.head = self._ahead[:HEAD_BYTES].tobytes()
         """How the file starts, whatever the block size, for telling its shape."""
         self.head_is_all = self._ended and len(self._ahead) <= HEAD_BYTES
 
@@ -61,24 +63,31 @@ class TextStream:
         rest = self.text[used : self.size]
         self.text = padded(rest, block)
         self.size = len(rest) + len(block)
-        self.final = self._ended and not self._ahead
+        self.final = self._ended and not len(self._ahead)
         return True
 
     def _read_ahead(self, count: int) -> None:
         while len(self._ahead) < count and not self._ended:
-            wanted = count - len(self._ahead)
+            raw = scratch(count - len(self._ahead), np.uint8)
             try:
-                raw = self._file.read(wanted)
+                size = self._file.readinto(raw)  # type: ignore[attr-defined]
             except OSError as error:
                 raise self.request.damaged(error) from error
-            self._ended = len(raw) < wanted
-            self._ahead += self._as_utf8(raw)
+            self._ended = size < len(raw)
+            more = self._as_utf8(raw[:size])
+            self._ahead = padded(self._ahead, more)[: len(self._ahead) + len(more)] if len(self._ahead) else more
 
-    def _as_utf8(self, raw: bytes) -> bytes:
-        encoding = self.request.layout.encoding
+    def _as_utf8(self, raw: Array) -> Array:
+        encoding, starts = self.request.layout.encoding, range(0, len(raw) + 1, _DECODED_AT_ONCE)
+        pieces = (
+            self._decoder.decode(raw[start : start + _DECODED_AT_ONCE].tobytes(), self._ended and start == starts[-1])
+            for start in starts
+        )
         try:
-            decoded = self._decoder.decode(raw, self._ended)
-            return raw if encoding == "utf-8" else decoded.encode()
+            if encoding != "utf-8":
+                return np.frombuffer("".join(pieces).encode(), np.uint8)
+            deque(pieces, maxlen=0)  # decoded only to be checked
+            return raw
         except UnicodeError as error:
             raise InputError(
                 f"{self.request.uri} is not {encoding} text ({getattr(error, 'reason', error)}). "

@@ -20,22 +20,19 @@ _BINS = 32
 
 
 def _chart(kind: Any, series: Mapping[str, Sequence[Any]], labels: Sequence[str] = (), **options: Any) -> Markup:
-    settings = {"width": 460, "height": 240, "margin": 8, "js": [], "css": [], "legend_at_bottom": True, "max_scale": 5}
-    settings |= {
-        "legend_at_bottom_columns": 3,
-        "truncate_label": -1,
-        "truncate_legend": 18,
-        "show_legend": len(series) > 1,
-    }
+    settings = {"width": 420, "height": 220, "margin": 8, "js": [], "css": [], "max_scale": 5}
+    settings |= {"truncate_label": -1, "show_legend": False}  # a legend in HTML can wrap
     style = pygal.style.Style(label_font_size=12, major_label_font_size=12, legend_font_size=12)
     chart = kind(**settings | options, style=style, value_formatter=_short, disable_xml_declaration=True)
     chart.x_labels = list(labels) or None
     for name, values in series.items():
         chart.add(one_line(name), list(values))
     # Pygal escapes text. Its script and its own ids are of no use in a page with several charts.
-    return Markup(
-        re.sub(r"<defs>.*?</defs>|<title>Pygal</title>|<desc.*?</desc>|<!--.*?-->", "", chart.render(), flags=re.DOTALL)
+    svg = re.sub(r"<defs>.*?</defs>|<title>Pygal</title>|<desc.*?</desc>|<!--.*?-->", "", chart.render(), flags=re.S)
+    keys = (
+        Markup('<span><b class="color-{}">■</b> {}</span> ').format(n, one_line(name)) for n, name in enumerate(series)
     )
+    return Markup(svg) + Markup('<div class="legend soft">{}</div>').format(Markup().join(keys) * (len(series) > 1))
 
 
 def _short(value: float) -> str:
@@ -44,7 +41,7 @@ def _short(value: float) -> str:
 
 
 def _bars(series: Mapping[str, Sequence[Any]], labels: Sequence[str]) -> Markup:
-    height = 60 + 22 * len(labels)
+    height = 40 + 22 * len(labels)
     backwards = {name: values[::-1] for name, values in series.items()}
     return _chart(pygal.HorizontalStackedBar, backwards, labels[::-1], height=height)
 
