@@ -124,3 +124,13 @@ def test_a_timeout_ends_the_child(home, project):
         return [command for command in commands if str(project.folder) in command]
 
     assert wait_for(lambda: not children(), "the child to end", 10)
+
+
+def test_the_example_that_trains_on_updates_parses(home):
+    code = f"""
+        import runpy
+        made = runpy.run_path({str(ROOT / "examples/train_on_update.py")!r})
+        dag = made["train_on_update"]()
+        result = [dag.task_ids, made["TICKETS"].name in repr(dag.timetable)]
+    """
+    assert evaluate(home, code)[0] == [["train"], True]

@@ -235,8 +235,12 @@ def test_the_loss_on_packed_rows_is_the_loss_on_their_sequences_alone(project, t
         LlamaConfig(vocab_size=50257, initializer_range=0.5, attn_implementation=attention, **sizes)
     )
     collate = Collator.of(project.version())
+    with pytest.raises(ValueError, match="remove_unused_columns"):
+        collate(unpacked)
     with torch.no_grad():
-        assert model(**collate(packed)).loss.item() == pytest.approx(model(**collate(unpacked)).loss.item(), rel=1e-5)
+        assert model(**collate(packed)).loss.item() == pytest.approx(
+            model(**Collator(0, False)(unpacked)).loss.item(), rel=1e-5
+        )
 
 
 @pytest.mark.parametrize("kind", ["instruction", "chat"])

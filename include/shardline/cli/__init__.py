@@ -1,5 +1,7 @@
 """The `shardline` command. Each command's module is imported only when it runs."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -12,6 +14,7 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # the last collection takes longer than a small build's own work
     arguments = vars(make_parser().parse_args(argv))
     module, function = arguments.pop("handler").split(":")
     try:

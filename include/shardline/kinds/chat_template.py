@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from jinja2 import TemplateError, TemplateSyntaxError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from shardline.errors import SpecError
@@ -44,11 +45,20 @@ def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
     return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
 
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """Spares the checks for the two look-ups that templates make for every message, and that are always safe."""
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        if type(obj) is LoopContext and attribute in ("first", "last", "index", "index0"):
+            return getattr(obj, attribute)
+        if type(obj) is dict and attribute in ("role", "content", "tool_calls") and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
 class ChatTemplate:
     def __init__(self, source: str, variables: Mapping[str, str], special_tokens: Sequence[str]) -> None:
-        environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation]
-        )
+        environment = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation])
         environment.filters["tojson"] = _to_json
         constants = {"raise_exception": _refuse, "strftime_now": _TODAY.strftime, "documents": None, **variables}
         self._constants = {**environment.globals, **constants}

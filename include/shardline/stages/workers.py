@@ -1,5 +1,6 @@
 """Worker processes: the one level of parallelism inside a stage."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -57,6 +58,8 @@ def _start(work: Callable[[Any], Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     pa.set_cpu_count(1)
+    gc.freeze()  # or each collection would walk, and so copy, every page that is shared with the parent
+    gc.set_threshold(100_000)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
@@ -67,4 +70,6 @@ def _end_with_parent() -> None:
 
 
 def _call(item: Any) -> Any:
-    return _work(item)
+    result = _work(item)
+    gc.collect()  # a unit's tables may hang on a reference cycle
+    return result

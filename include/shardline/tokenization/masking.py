@@ -101,10 +101,17 @@ class Masker:
         return pa.table({name: pa.array(column, pa.list_(pa.int32())) for name, column in rows.items()})
 
 
+@kernel
+def _count_trained(labels: Array, offsets: Array, counts: Array) -> None:
+    for row in range(len(counts)):
+        count = 0
+        for index in range(offsets[row] + 1, offsets[row + 1]):
+            count += at(labels, index) != IGNORED
+        counts[row] = count
+
+
 def trained_counts(labels: pa.ListArray) -> Array:
     """The tokens that each row's loss has. The first has none, since nothing comes before it."""
-    before, offsets = (
-        np.append(0, np.cumsum(labels.values.to_numpy() != IGNORED, dtype=np.int32)),
-        labels.offsets.to_numpy(),
-    )
-    return before[offsets[1:]] - before[np.minimum(offsets[:-1] + 1, offsets[1:])]
+    counts = np.empty(len(labels), np.int64)
+    _count_trained(labels.values.to_numpy(), labels.offsets.to_numpy(), counts)
+    return counts

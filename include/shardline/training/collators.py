@@ -23,12 +23,21 @@ class Collator:
     pad_id: int
     has_classes: bool
     pad_to_multiple_of: int = 1
+    packed: bool = False
 
     @classmethod
     def of(cls, version: Version, pad_to_multiple_of: int = 1) -> "Collator":
-        return cls(version.manifest.tokenizer.pad_id, bool(version.labels), pad_to_multiple_of)
+        manifest = version.manifest
+        return cls(
+            manifest.tokenizer.pad_id, bool(version.labels), pad_to_multiple_of, "seq_lengths" in manifest.columns
+        )
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        if self.packed and "seq_lengths" not in rows[0]:
+            raise ValueError(
+                "These packed rows have lost seq_lengths, so attention would cross from one example to the next. "
+                "Give TrainingArguments remove_unused_columns=False."
+            )
         names = [name for name in MODEL_COLUMNS if name in rows[0]]
         cells = {name: [np.asarray(row[name]) for row in rows] for name in names}
         columns = {name: pa.array(each if each[0].ndim else np.array(each)) for name, each in cells.items()}
