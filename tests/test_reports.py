@@ -19,7 +19,7 @@ def stored(project, name):
 def test_the_card_the_report_and_the_metadata(project):
     project.set(card={"license": "cc-by-4.0", "description": MARKUP})
     for day in (1, 2):
-        project.write_day(day, [*make_rows(40, day, [MARKUP, "plain"]), {"text": MARKUP}], "<b>.jsonl").build()
+        project.write_day(day, [*make_rows(40, day, [MARKUP, "not XML \uffff"]), {"text": MARKUP}], "<b>.jsonl").build()
     card, report = DatasetCard.load(stored(project, "README.md")), stored(project, "report.html").read_text()
     assert (card.data.license, card.data.task_categories) == ("cc-by-4.0", ["text-classification"])
     assert not any(mark in card.text for mark in ("<script", "<img", "[a](b)"))
@@ -66,3 +66,10 @@ def test_preview_gives_the_length_that_would_fit(project, capsys):
     seen = json.loads(capsys.readouterr().out)
     assert (seen["length_for_99_percent"], seen["share_over"], len(seen["rejects"])) == (102, 0.7, 1)
     assert seen["batch"]["attention_mask"][0] == [1, 1, 1, 0, 0]
+
+
+@pytest.mark.parametrize("header", ["", "text\n"])
+def test_init_does_not_take_a_record_for_the_header(project, header, capsys):
+    project.write("a.csv", header + "".join(f"{row['text']},{row['label']}\n" for row in make_rows(60)))
+    assert main(["init", project.raw, "-o", str(project.folder / "first.yaml")]) == 65
+    assert "a.csv seems to have no header" in capsys.readouterr().err

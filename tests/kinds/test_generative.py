@@ -126,10 +126,8 @@ def test_a_template_that_refuses_many_chats_fails_the_gate(project):
 
 
 def test_a_long_chat_can_be_cut_at_a_turn(project):
-    long, template = (
-        chat("a", "b", "c", "<think>t</think>d", "e", "on " * 300, "g", "h"),
-        templates.plain(templates.QWEN3),
-    )
+    long = chat("a", "b", "c", "<think>t</think>d", "e", "on " * 300, "g", "h")
+    template = templates.plain(templates.QWEN3)
     (row,) = in_order(generative(project, [{"messages": long}], kind="chat", too_long="cut", chat_template=template))
     assert row["input_ids"] == auto_tokenizer(SMOL).apply_chat_template(long[:4], chat_template=template)["input_ids"]
 

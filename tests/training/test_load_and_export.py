@@ -110,11 +110,9 @@ def test_the_weighted_loss_is_the_same_under_gradient_accumulation(project, tmp_
 
     project.write("a.csv", make_rows(32, labels=["a"] * 5 + ["b", "a,c"])).set(task={"multi_label": multi_label})
     version = project.version(project.set(split={"ratios": {"train": 1}}).build().version)
-    train, collate, loss = (
-        shardline.load(project.out)["train"],
-        shardline.Collator.of(version),
-        shardline.weighted_loss(version),
-    )
+    train = shardline.load(project.out)["train"]
+    collate = shardline.Collator.of(version)
+    loss = shardline.weighted_loss(version)
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
     model = BertForSequenceClassification(
         BertConfig(num_labels=3, hidden_dropout_prob=0, attention_probs_dropout_prob=0, **sizes)

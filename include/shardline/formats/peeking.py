@@ -1,9 +1,11 @@
 """A file's column names, for when there is no spec yet to say which to look for."""
 
 import csv
+import io
 import json
 import re
 from contextlib import suppress
+from itertools import islice
 
 import pyarrow.parquet as pq
 
@@ -13,6 +15,7 @@ from shardline.formats.records import Request
 from shardline.formats.text_stream import TextStream
 
 _LINES = 50
+_LONGEST_NAME_WORDS = 5
 
 
 def column_names(request: Request) -> list[str]:
@@ -32,9 +35,21 @@ def column_names(request: Request) -> list[str]:
                 names |= dict.fromkeys(field_paths(record))
         return list(names)
     is_table = re.search(r"\.[ct]sv(\.\w+)?$", request.uri, re.IGNORECASE)
-    lines = [line[: 1 << 16] for line in text.splitlines()[:_LINES] if line.strip()]
-    for line in lines if is_table else lines[:1]:  # the first that is not a title
-        cells = max((next(csv.reader([line], delimiter=each)) for each in (",;\t|" if is_table else "\t")), key=len)
-        if len(cells := [cell.strip() for cell in cells if cell.strip()]) > 1:
-            return list(dict.fromkeys(cells))
-    return [lines[0].strip('" ')] if is_table and lines else []
+    rows = max((_rows(text, each) for each in (",;\t|" if is_table else "\t")), key=_width_of_header)
+    for row in rows if is_table else rows[:1]:  # the first that is not a title
+        if len(row) > 1 and _looks_like_names(row):
+            return list(dict.fromkeys(row))
+    return rows[0][:1] if is_table and rows else []
+
+
+def _rows(text: str, delimiter: str) -> list[list[str]]:
+    records = islice(csv.reader(io.StringIO(text[: 1 << 16], newline=""), delimiter=delimiter), _LINES)
+    return list(filter(None, ([" ".join(cell.split()) for cell in record if cell.strip()] for record in records)))
+
+
+def _looks_like_names(cells: list[str]) -> bool:
+    return all(len(cell.split()) <= _LONGEST_NAME_WORDS for cell in cells)
+
+
+def _width_of_header(rows: list[list[str]]) -> int:
+    return next((len(row) for row in rows if len(row) > 1 and _looks_like_names(row)), 0)

@@ -40,6 +40,10 @@ def _short(value: float) -> str:
     return f"{value / 1000**scale:.3g}{['', 'k', 'M', 'B'][scale]}"
 
 
+def _elided(label: str) -> str:
+    return label if len(label) <= 20 else f"{label[:10]}…{label[-9:]}"
+
+
 def _bars(series: Mapping[str, Sequence[Any]], labels: Sequence[str]) -> Markup:
     height = 40 + 22 * len(labels)
     backwards = {name: values[::-1] for name, values in series.items()}
@@ -65,7 +69,7 @@ def classes(weights: ClassWeights) -> Markup:
     order = sorted(range(len(weights.labels)), key=lambda number: -weights.counts["train"][number])
     shown = order if len(order) <= CLASSES_SHOWN else order[: CLASSES_SHOWN // 2] + order[-CLASSES_SHOWN // 2 :]
     values = weights.pos_weight or weights.weights
-    labels = [f"{one_line(weights.labels[number])[:20]} ×{values[number]:.3g}" for number in shown]
+    labels = [f"{_elided(one_line(weights.labels[number]))} ×{values[number]:.3g}" for number in shown]
     return _bars({split: [weights.counts[split][number] for number in shown] for split in SPLITS}, labels)
 
 
@@ -75,7 +79,7 @@ def lengths(units: Sequence[UnitRecord], max_length: int) -> Markup:
     step = max(math.ceil(longest / _BINS / (grain := 10 ** max(len(str(longest)) - 2, 0))), 1) * grain
     bins: Counter[int] = Counter()
     for length, count in counts.items():
-        bins[length // step * step] += count
+        bins[max(length - 1, 0) // step * step] += count
     bars = [(count, start, start + step) for start, count in sorted(bins.items())]
     line = [(max(bins.values()), max_length, max_length + longest / 200)]
     return _chart(pygal.Histogram, {"examples": bars, f"max_length {max_length:,}": line}, xrange=(0, longest + step))

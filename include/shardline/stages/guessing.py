@@ -8,6 +8,8 @@ from functools import partial
 from statistics import mean
 from typing import Any
 
+import numpy as np
+
 from shardline.errors import InputError
 from shardline.formats import Column, Holds, Request
 from shardline.formats.peeking import column_names
@@ -22,6 +24,7 @@ _SPLIT_NAMES |= {"val": "validation", "dev": "validation", "test": "test"}
 _QUESTION = "instruction|question|prompt|query|problem"
 _ANSWER = "output|answer|response|completion|solution"
 _LABEL = ".*(labels?|category|class|sentiment|intent|target|topic)"
+_SENTENCE_WORDS = 5
 _ENCODER, _DECODER = "distilbert/distilbert-base-uncased", "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 Sample = dict[str, list[str]]
@@ -94,10 +97,17 @@ def _sample(file: Found) -> Sample:
         Column("text")
     ]
     for batch in Reading(columns, Layout(), plain_text=not names).batches([file]):
-        rows = batch.records.take(list(range(0, len(batch.records), 1 + len(batch.records) // 2000)))
+        rows = batch.records.take(np.arange(0, len(batch.records), 1 + len(batch.records) // 2000))
+        if batch.unparsed and len(batch.unparsed) > len(batch.records):
+            break
         if sample := {c.name: cells for c in columns if (cells := list(filter(None, rows[c.name].to_pylist())))}:
+            if any(cells.count(name) > 1 or len(name.split()) > _SENTENCE_WORDS for name, cells in sample.items()):
+                break
             return sample
-    raise InputError(f"{file.uri} has no records to go by. Name another file.")
+    raise InputError(
+        f"{file.uri} seems to have no header, or few records that fit one. "
+        "Give it a header, or write the spec by hand with source.columns."
+    )
 
 
 def _task(sample: Sample) -> dict[str, Any]:
@@ -113,7 +123,9 @@ def _task(sample: Sample) -> dict[str, Any]:
     if question and answer:
         extra = named("context", list(sample))
         return {"kind": "instruction", "instruction": question, **({"input": extra} if extra else {}), "output": answer}
-    label = named(_LABEL, [name for name in sample if size[name] < 100]) or next(iter(repeats), None)
+    label = named(_LABEL, [name for name in sample if size[name] < 100 and len(set(sample[name])) > 1]) or next(
+        iter(repeats), None
+    )
     longest = sorted((name for name in sample if name != label), key=lambda name: -size[name])
     if not (label and longest):
         return {"kind": "text", "text": longest[0] if longest else label}

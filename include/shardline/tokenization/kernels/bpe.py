@@ -4,8 +4,7 @@ The pairs' ranks are the leaves of a tournament tree, so a word of n bytes takes
 """
 
 from shardline.jit import Array, at, put, step
-from shardline.tokenization.kernels.layout import NO_LINK, REFUSED, WORD_ROOT, Tables, Work, follow, pair
-from shardline.tokenization.kernels.screening import longest_token
+from shardline.tokenization.kernels.layout import NO_LINK, REFUSED, WORD_ROOT, Tables, Work, follow, longest_token, pair
 
 MERGES = 1 << 29
 """Added to a pair's first id in `Tables.links`, to keep it apart from trie nodes."""

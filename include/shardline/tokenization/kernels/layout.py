@@ -93,6 +93,20 @@ def token_of(link: int) -> int:
     return (link & 0xFFFFFFFF) - 1
 
 
+@step
+def longest_token(symbols: Array, position: int, stop: int, root: int, tables: Tables) -> tuple[int, int]:
+    """The longest token of a trie that starts here, or -1, and where it ends."""
+    node, token, end = root, -1, position
+    while position < stop:
+        link = follow(tables, node, at(symbols, position))
+        if link == NO_LINK:
+            break
+        node, position = child_of(link), position + 1
+        if token_of(link) >= 0:
+            token, end = token_of(link), position
+    return token, end
+
+
 @kernel
 def fill_links(links: Array, link_shift: int, keys: Array, values: Array) -> None:
     for number in range(len(keys)):

@@ -4,13 +4,10 @@ from shardline.jit import HIGH_BITS, Array, at, load8, read_character, step
 from shardline.tokenization.kernels.layout import (
     ADDED_ROOT,
     JOINS,
-    NO_LINK,
     REORDERS,
     UNSAFE,
     Tables,
-    child_of,
-    follow,
-    token_of,
+    longest_token,
 )
 
 _SHORT_GRAPHEME = 6
@@ -33,20 +30,6 @@ def is_safe(text: Array, words: Array, position: int, stop: int, tables: Tables)
             return False
         position, before, before_size = after, hazard, after - position
     return True
-
-
-@step
-def longest_token(text: Array, position: int, stop: int, root: int, tables: Tables) -> tuple[int, int]:
-    """The longest token of a trie of bytes that starts here, or -1, and where it ends."""
-    node, token, end = root, -1, position
-    while position < stop:
-        link = follow(tables, node, at(text, position))
-        if link == NO_LINK:
-            break
-        node, position = child_of(link), position + 1
-        if token_of(link) >= 0:
-            token, end = token_of(link), position
-    return token, end
 
 
 @step
