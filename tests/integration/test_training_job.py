@@ -27,8 +27,10 @@ def test_a_job_of_two_ranks_is_killed_and_resumed_on_one(tmp_path, bucket):
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, text=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
         ) as job:
-            lines = list(islice(job.stdout, kill_after))
-            for process in [*psutil.Process(job.pid).children(recursive=True), job] if kill_after else ():
+            lines = [job.stdout.readline()]
+            processes = [*psutil.Process(job.pid).children(recursive=True), job]  # now, so that the kill is prompt
+            lines += islice(job.stdout, kill_after)
+            for process in processes if kill_after else ():
                 process.kill()
             lines += job.stdout
         return {

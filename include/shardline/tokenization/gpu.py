@@ -94,14 +94,8 @@ class _Stream:
         index = self._buffer("index", 3 * (len(offsets) + size // PIECE_BYTES), np.int64, pinned=True)
         first = np.empty(len(offsets), np.int64)
         # A thread stops at the limit anyway, so only rows that may be long are worth cutting.
-        count = cut_texts(
-            text,
-            offsets,
-            PIECE_BYTES if limit > PIECE_BYTES and self._tables.can_cut else size + 1,
-            self._tables,
-            index[1:],
-            first,
-        )
+        piece_bytes = PIECE_BYTES if limit > PIECE_BYTES and self._tables.can_cut else size + 1
+        count = cut_texts(text, offsets, piece_bytes, self._tables, index[1:], first)
         index = index[: 2 + 3 * count]
         index[0] = 0
 
@@ -131,9 +125,8 @@ class _Stream:
         ids = self._buffer("ids", total, np.int32, pinned=True)[:total]
         dense[:total].copy_to_host(ids, stream=self._stream)
         self._stream.synchronize()
-        return Pieces(
-            np.asarray(ids), np.asarray(index[2 + count : 2 + 2 * count]), np.asarray(index[2 + 2 * count :]), first
-        )
+        starts, counts = np.asarray(index[2 + count :]).reshape(2, count)
+        return Pieces(np.asarray(ids), starts, counts, first)
 
 
 class GpuDriver:
