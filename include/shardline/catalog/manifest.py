@@ -7,6 +7,8 @@ from shardline.frozen import Frozen
 from shardline.spec.base import SPLITS, SplitName
 
 FORMAT_VERSION = 1
+IGNORED = -100
+"""The label of a token that is not trained on."""
 
 
 class SourceFile(Frozen):
@@ -162,10 +164,14 @@ class Manifest(Frozen):
         return str(self.spec["task"]["kind"])
 
     @property
+    def packed(self) -> bool:
+        return "seq_lengths" in self.columns
+
+    @property
     def fill_rate(self) -> float | None:
         """Of packed rows, the share of `max_length` that they use."""
         rows = sum(shard.rows for shard in self.shards)
-        return self.tokens / (rows * self.max_length) if "seq_lengths" in self.columns else None
+        return self.tokens / (rows * self.max_length) if self.packed else None
 
     @property
     def multi_label(self) -> bool:

@@ -21,7 +21,7 @@ class _Days(dict[date, Evidence]):
     def __init__(self, run: Run) -> None:
         self._plan = run.plan
         self.published: dict[date, Tally] = defaultdict(Tally)
-        labels = run.base.class_weights.labels if run.base and run.base.class_weights else []
+        labels = run.published_labels
         for unit in run.base.units if run.base else ():
             _add(tally := self.published[unit.day or date.min], unit)
             for number, count in unit.classes.items():

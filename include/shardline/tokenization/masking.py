@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers import decoders
 
+from shardline.catalog.manifest import IGNORED
 from shardline.jit import Array, at, kernel, put, scratch
 from shardline.tokenization.encoder import REFERENCE, Encoder, with_rows
 from shardline.tokenization.reference import Reference, batches_of
 
-IGNORED = -100
 _BYTES_AT_ONCE = 1 << 19
 
 

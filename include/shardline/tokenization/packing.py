@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardline.catalog.manifest import IGNORED
 from shardline.jit import Array, kernel, step
 from shardline.shuffling import shuffled
-from shardline.tokenization.masking import IGNORED
 
 _TOKEN_COLUMNS = ("input_ids", "labels")
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shardline.catalog.manifest import IGNORED
 from shardline.catalog.version import Version
 
-IGNORED = -100
 Batch = dict[str, NDArray[Any]]
 MODEL_COLUMNS = ("input_ids", "token_type_ids", "labels", "seq_lengths")
 
@@ -28,9 +28,7 @@ class Collator:
     @classmethod
     def of(cls, version: Version, pad_to_multiple_of: int = 1) -> "Collator":
         manifest = version.manifest
-        return cls(
-            manifest.tokenizer.pad_id, bool(version.labels), pad_to_multiple_of, "seq_lengths" in manifest.columns
-        )
+        return cls(manifest.tokenizer.pad_id, bool(version.labels), pad_to_multiple_of, manifest.packed)
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         if self.packed and "seq_lengths" not in rows[0]:

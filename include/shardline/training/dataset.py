@@ -102,13 +102,13 @@ def _stream(version: Version, split: str, resample: bool) -> IterableDataset:
         raise DatasetError("A resampled split cannot be streamed. Use shardline.Loader, or pass resample=False.")
     manifest, ids = version.manifest, pa.list_(pa.int32())
     stored = {"input_ids": ids, "attention_mask": pa.list_(pa.int8())}
-    stored |= {"labels": ids} if manifest.kind == "text" and not manifest.fill_rate else {}
+    stored |= {"labels": ids} if manifest.kind == "text" and not manifest.packed else {}
     label = (
         pa.list_(pa.float32(), len(version.labels)) if manifest.multi_label else pa.int64() if version.labels else ids
     )
     known = {"input_ids": ids, "seq_lengths": ids, "token_type_ids": pa.list_(pa.int8()), "labels": label}
     stored |= {
-        name: known.get(name, pa.list_(pa.string()) if manifest.fill_rate else pa.string()) for name in manifest.columns
+        name: known.get(name, pa.list_(pa.string()) if manifest.packed else pa.string()) for name in manifest.columns
     }
     arguments = {"version": version, "shards": version.shards(split)}
     return IterableDataset.from_generator(_rows, _features(version, pa.schema(stored)), arguments)

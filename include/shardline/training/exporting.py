@@ -59,7 +59,7 @@ def _write_megatron(version: Version, folder: Path) -> None:
                 table = decode_table(version.read(shard)).combine_chunks()
                 rows = table["input_ids"].chunk(0)
                 ids = rows.flatten().to_numpy()
-                packed = "seq_lengths" in table.column_names
+                packed = version.manifest.packed
                 ends = np.cumsum(table["seq_lengths"].chunk(0).flatten() if packed else np.diff(rows.offsets))
                 lengths.append(np.diff(ends[ids[ends - 1] == ids[-1]], prepend=0))  # a shard ends in the end token
                 data.write(ids.astype(dtype).tobytes())

@@ -21,7 +21,7 @@ def tf_dataset(
     """
     loader = Loader(uri, version, numpy=True, **options)
     manifest = loader.version.manifest
-    if manifest.fill_rate:
+    if manifest.packed:
         raise DatasetError("Keras models would let attention cross packed examples. Build the dataset without pack.")
     passes = 0
 

@@ -107,7 +107,7 @@ def training_rows(version: Version, shard: Shard) -> pa.Table:
     table = table.add_column(
         1, "attention_mask", pa.ListArray.from_arrays(ids.offsets, np.ones(len(ids.values), np.int8))
     )
-    if manifest.kind == "text" and not manifest.fill_rate:
+    if manifest.kind == "text" and not manifest.packed:
         table = table.add_column(2, "labels", ids)
     if manifest.multi_label:
         hot = multi_hot(table["labels"].chunk(0), len(version.labels))
