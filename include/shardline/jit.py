@@ -11,6 +11,7 @@ import numba
 import numpy as np
 import pyarrow as pa
 from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import NDArray
 
@@ -20,7 +21,7 @@ Array: TypeAlias = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels read whole 8-byte words, up to this far past the last byte of text.
-PADDING = 48
+PADDING = 96
 
 ONES = 0x0101010101010101
 """Times a byte, that byte in each of a word's 8 places."""
@@ -99,42 +100,110 @@ def leading_letters(words: Array, position: int) -> int:
     return count
 
 
-# A CPU has single instructions for those two, which CUDA and its simulator lack.
+@step
+def places_of(words: Array, position: int, byte: int) -> int:
+    """One bit for each of the 64 bytes from a position, set where it is `byte`."""
+    places = 0
+    for offset in range(64):
+        places |= np.int64(load8(words, position + offset) & 0xFF == byte) << offset  # type: ignore[assignment]
+    return places
 
 
-def _load_unaligned(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    address = builder.gep(builder.bitcast(data, ir.IntType(8).as_pointer()), [arguments[1]])
-    return builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
+@step
+def lowest_bit(bits: int) -> int:
+    """The number of the lowest bit that is set, or 64."""
+    number = 0
+    while number < 64 and not bits >> number & 1:
+        number += 1
+    return number
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _native_load8(_: Any, words: Any, position: Any) -> Any:
-    return numba.int64(words, numba.int64), lambda *call: _load_unaligned(*call, ir.IntType(64))  # type: ignore[call-arg]
+@step
+def copy8(source: Array, start: int, target: Array, position: int) -> int:
+    """Copy 8 items between arrays of int32. Returns the position after them."""
+    for offset in range(8):
+        put(target, position + offset, at(source, start + offset))
+    return position + 8
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _native_leading_letters(_: Any, words: Any, position: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), 16)
-        lower = builder.or_(_load_unaligned(context, builder, signature, arguments, vector), vector([0x20] * 16))
-        letters = builder.icmp_unsigned("<", builder.sub(lower, vector([0x61] * 16)), vector([26] * 16))
-        bits = builder.zext(builder.bitcast(letters, ir.IntType(16)), ir.IntType(64))
-        return builder.cttz(builder.not_(bits), ir.IntType(1)(1))
-
-    return numba.int64(words, numba.int64), generate
+@step
+def prefetch(words: Array, index: int) -> int:
+    """A hint that an item of an int64 array will be needed soon."""
+    return index
 
 
-def _on_cpu(portable: Callable[[Array, int], int], native: Any) -> None:
-    # Numba's bounds checks cannot see into a native load, so they get the portable one.
-    if not numba.config.BOUNDSCHECK:
-        overload(portable, _INLINED, target="cpu")(
-            lambda words, position: lambda words, position: native(words, position)
-        )
+# A CPU has single instructions for those, which CUDA and its simulator lack.
+
+_BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 
 
-_on_cpu(load8, _native_load8)
-_on_cpu(leading_letters, _native_leading_letters)
+def _on_cpu(portable: Callable[..., int]) -> Callable[[Callable[..., Any]], None]:
+    """Give the LLVM code that stands for `portable`. It gets a builder, then integers or the addresses of arrays."""
+
+    def register(emit: Callable[..., Any]) -> None:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            values = [
+                builder.bitcast(context.make_array(kind)(context, builder, value).data, _BYTE.as_pointer())
+                if isinstance(kind, numba.types.Array)
+                else context.cast(builder, value, kind, numba.int64)
+                for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, arguments[0]), strict=True)
+            ]
+            return emit(builder, *values)
+
+        native = intrinsic(lambda _, arguments: (numba.int64(arguments), generate))
+        # Numba's bounds checks cannot see into a native load, so they get the portable one.
+        if not numba.config.BOUNDSCHECK:
+            overload(portable, _INLINED, target="cpu", strict=False)(lambda *kinds: lambda *values: native(values))
+
+    return register
+
+
+def _load(builder: Any, address: Any, position: Any, kind: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(address, [position]), kind.as_pointer()), align=1)
+
+
+@_on_cpu(load8)
+def _(builder: Any, words: Any, position: Any) -> Any:
+    return _load(builder, words, position, _WORD)
+
+
+@_on_cpu(leading_letters)
+def _(builder: Any, words: Any, position: Any) -> Any:
+    vector = ir.VectorType(_BYTE, 16)
+    lower = builder.or_(_load(builder, words, position, vector), vector([0x20] * 16))
+    letters = builder.icmp_unsigned("<", builder.sub(lower, vector([0x61] * 16)), vector([26] * 16))
+    return builder.cttz(builder.not_(builder.zext(builder.bitcast(letters, ir.IntType(16)), _WORD)), ir.IntType(1)(1))
+
+
+@_on_cpu(places_of)
+def _(builder: Any, words: Any, position: Any, byte: Any) -> Any:
+    vector = ir.VectorType(_BYTE, 64)
+    first = builder.insert_element(vector(None), builder.trunc(byte, _BYTE), _WORD(0))
+    everywhere = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)(None))
+    return builder.bitcast(builder.icmp_unsigned("==", _load(builder, words, position, vector), everywhere), _WORD)
+
+
+@_on_cpu(copy8)
+def _(builder: Any, source: Any, start: Any, target: Any, position: Any) -> Any:
+    items = _load(builder, source, builder.mul(start, _WORD(4)), ir.VectorType(ir.IntType(32), 8))
+    address = builder.gep(target, [builder.mul(position, _WORD(4))])
+    builder.store(items, builder.bitcast(address, items.type.as_pointer()), align=1)
+    return builder.add(position, _WORD(8))
+
+
+@_on_cpu(prefetch)
+def _(builder: Any, words: Any, index: Any) -> Any:
+    number = ir.IntType(32)
+    hint = builder.module.declare_intrinsic(
+        "llvm.prefetch", [words.type], ir.FunctionType(ir.VoidType(), [words.type, *[number] * 3])
+    )
+    builder.call(hint, [builder.gep(words, [builder.mul(index, _WORD(8))]), number(0), number(3), number(1)])
+    return index
+
+
+@_on_cpu(lowest_bit)
+def _(builder: Any, bits: Any) -> Any:
+    return builder.cttz(bits, ir.IntType(1)(0))
 
 
 @step

@@ -178,6 +178,7 @@ class GpuDriver:
         fields: list[Any] = [to_device(each) if isinstance(each, np.ndarray) else each for each in self._learner.tables]
         tables = Tables(*fields)
         # Threads would race to fill the cache, so they only read what the CPU has learnt.
-        cache = WordCache(to_device(self._learner.cache.keys), to_device(self._learner.cache.ids), False)
+        learnt = self._learner.cache
+        cache = WordCache(to_device(learnt.keys), to_device(learnt.ids), False, to_device(learnt.runs))
         synchronize()
         return tables, cache

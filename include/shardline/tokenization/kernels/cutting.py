@@ -2,6 +2,7 @@
 
 from shardline.jit import Array, at, kernel, read_character, step
 from shardline.tokenization.kernels.layout import LETTER, Tables
+from shardline.tokenization.kernels.words import class_before
 
 PIECE_BYTES = 256
 
@@ -11,11 +12,8 @@ def _is_safe_cut(text: Array, position: int, tables: Tables) -> bool:
     """Every family starts a new word at a single space between two letters."""
     if at(text, position) != 0x20:
         return False
-    before = position - 1
-    while at(text, before) & 0xC0 == 0x80:
-        before -= 1
-    left, right = read_character(text, before)[0], read_character(text, position + 1)[0]
-    return at(tables.classes, left) == LETTER and at(tables.classes, right) == LETTER
+    following = read_character(text, position + 1)[0]
+    return class_before(text, position, tables) == LETTER and at(tables.classes, following) == LETTER
 
 
 @kernel

@@ -47,6 +47,8 @@ class Tables(NamedTuple):
     spellings: Array = np.zeros(1, np.int32)
     """What each character is normalized to: `spellings[spelling_at[point] : spelling_at[point + 1]]`."""
     spelling_at: Array = np.zeros(1, np.int32)
+    byte_pairs: Array = np.zeros(1, np.int32)
+    """BPE's, by two bytes: the rank of their merge, NO_LINK or APART."""
     scores: Array = np.zeros(1)
     """Unigram's, by id, and last that of an unknown character."""
     unknown: int = 0

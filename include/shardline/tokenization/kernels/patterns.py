@@ -2,7 +2,7 @@
 
 from shardline.jit import Array, at, read_character, step
 from shardline.tokenization.kernels.layout import ALONE, BPE_GPT2, LETTER, NUMBER, SPACE, Tables
-from shardline.tokenization.kernels.words import skip_ascii_letters, skip_class
+from shardline.tokenization.kernels.words import character_before, skip_ascii_letters, skip_class
 
 _LF, _CR, _BLANK, _APOSTROPHE = b"\n\r '"
 _ONE_LETTER = tuple(b"stmd")
@@ -28,12 +28,10 @@ def _contraction(text: Array, position: int, stop: int, case_bit: int) -> int:
 @step
 def _spaces(text: Array, position: int, stop: int, tables: Tables, digits_end_text: bool) -> int:
     r"""\s+(?!\S)|\s+, which leaves the last space of a run to the word after it."""
-    end = last = skip_class(text, position, stop, SPACE, tables)
+    end = skip_class(text, position, stop, SPACE, tables)
     if end == stop or (digits_end_text and _class_at(text, end, stop, tables) == NUMBER):
         return end
-    last -= 1
-    while at(text, last) & 0xC0 == 0x80:
-        last -= 1
+    last = character_before(text, end)
     return last if last > position else end
 
 

@@ -9,16 +9,18 @@ from shardline.tokenization.kernels.layout import (
     BREAK,
     NEEDS_REFERENCE,
     REFUSED,
+    SPACE,
     SYMBOLS,
     WORDPIECE,
     Tables,
     Work,
 )
-from shardline.tokenization.kernels.word_cache import LONGEST_WORD, MOST_IDS, WordCache
-from shardline.tokenization.kernels.words import next_word, spell
+from shardline.tokenization.kernels.word_cache import MOST_IDS, WordCache
+from shardline.tokenization.kernels.words import class_before, end_of_word, spell
 
 SPARE_IDS = 24
 """A text's ids get one place a byte, and this many more. The rare text that needs more is refused."""
+_UNSPACED_BYTES = 1024
 
 
 class Output(NamedTuple):
@@ -50,6 +52,41 @@ def _encode_words(
     text: Array,
     words: Array,
     position: int,
+    until: int,
+    stop: int,
+    tables: Tables,
+    cache: WordCache,
+    work: Work,
+    out: Output,
+    size: int,
+) -> tuple[int, int]:
+    """Append the ids of the words that start before `until`. Returns the position, and the size or REFUSED."""
+    while position < until and size < out.enough:
+        start = position
+        if tables.family >= BPE_GPT2:
+            position = patterns.end_of_word(text, words, start, stop, tables)
+        else:
+            position = end_of_word(text, words, start, stop, tables)
+        key = word_cache.key_of(words, start, position - start, class_before(text, position, tables) == SPACE)
+        slot = word_cache.slot_of(key)
+        if word_cache.holds(cache, slot, key):
+            size = word_cache.recall(cache, slot, out.ids, size)
+            continue
+        count = _encode_word(text, start, position, tables, work)
+        if count == REFUSED or size + count > out.end:
+            return position, REFUSED
+        for offset in range(count):
+            put(out.ids, size + offset, at(work.cells, offset))
+        word_cache.remember(cache, key, out.ids, size, count)
+        size += count
+    return position, size
+
+
+@step
+def _encode_runs(
+    text: Array,
+    words: Array,
+    position: int,
     stop: int,
     tables: Tables,
     cache: WordCache,
@@ -58,25 +95,24 @@ def _encode_words(
     size: int,
 ) -> int:
     """Append the ids of text that has no added token. Returns the new size, or REFUSED."""
-    while position < stop and size < out.enough:
-        if tables.family >= BPE_GPT2:
-            start, position = position, patterns.end_of_word(text, words, position, stop, tables)
-        else:
-            start, position = next_word(text, words, position, stop, tables)
-        length = position - start
-        key = word_cache.key_of(words, start, length)
-        slot = word_cache.slot_of(key)
-        if word_cache.holds(cache, slot, key):
-            size = word_cache.recall(cache, slot, out.ids, size)
-            continue
-        count = _encode_word(text, start, position, tables, work) if length else 0
-        if count == REFUSED or size + count > out.end:
-            return REFUSED
-        if cache.learns and length <= LONGEST_WORD and count <= MOST_IDS:
-            word_cache.remember(cache, slot, key, work.cells, count)
-        for offset in range(count):
-            put(out.ids, size + offset, at(work.cells, offset))
-        size += count
+    run = runs = 0
+    while position < stop and REFUSED < size < out.enough:
+        if run == runs and cache.learns:  # in one that does not, most runs would be looked up in vain
+            run, runs = 0, word_cache.find_runs(cache, words, position, stop, 8 * (out.enough - size))
+        end = min(position + _UNSPACED_BYTES, stop)
+        while run < runs and size < out.enough:
+            end, slot, run = at(cache.runs, 2 * run), at(cache.runs, 2 * run + 1), run + 1
+            if end <= position or not word_cache.holds(
+                cache, slot, word_cache.key_of(words, position, end - position, False)
+            ):
+                break
+            position, size = end, word_cache.recall(cache, slot, out.ids, size)
+        start, first = position, size
+        position, size = _encode_words(text, words, start, end, stop, tables, cache, work, out, size)
+        if start < position == end and size != REFUSED and class_before(text, end, tables) != SPACE:
+            word_cache.remember(
+                cache, word_cache.key_of(words, start, end - start, False), out.ids, first, size - first
+            )
     return size
 
 
@@ -100,7 +136,7 @@ def encode_text(
     out = Output(ids, min(first + limit, end), end)
     while position < stop and size < out.enough:
         token, token_start, token_end = screening.next_added_token(text, position, stop, tables)
-        size = _encode_words(text, words, position, token_start, tables, cache, work, out, size)
+        size = _encode_runs(text, words, position, token_start, tables, cache, work, out, size)
         if size == REFUSED or token == NEEDS_REFERENCE:
             return REFUSED
         put(ids, size, token)

@@ -1,14 +1,33 @@
-"""Remembers the ids of short words by their raw bytes. Most words of any text end here."""
+"""Remembers the ids of short words and runs by their raw bytes. Most of any text ends here.
+
+A run is the words from one space up to the next, such as ` don't,`. Runs are found 64 bytes at a time with no regard
+to the tokenizer, since every family starts a word at a space that follows anything but a space.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from shardline.jit import GOLDEN, Array, at, load8, put, shift_right, step, times
+from shardline.jit import (
+    GOLDEN,
+    Array,
+    at,
+    copy8,
+    load8,
+    lowest_bit,
+    places_of,
+    plus,
+    prefetch,
+    put,
+    shift_right,
+    step,
+    times,
+)
 
 LONGEST_WORD = 23
 MOST_IDS = 9
 _SLOT_BITS = 19
+_BYTES_AHEAD = 1024
 _COUNT = 6
 _MIX = 0x2545F4914F6CDD1D
 _MASKS = np.tril(np.full((LONGEST_WORD + 2, 24), [0xFF] * LONGEST_WORD + [0], np.uint8), -1).view(np.int64).ravel()
@@ -21,32 +40,38 @@ class WordCache(NamedTuple):
     keys: Array
     ids: Array
     learns: bool
+    runs: Array
+    """Scratch space for `find_runs`, which only a cache that learns has use for."""
+
+
+Key = tuple[int, int, int]
+"""The bytes, and last their count. Whatever is too long gets a count that no slot holds."""
 
 
 def empty_cache() -> WordCache:
     buffer = np.zeros((8 << _SLOT_BITS) + 8, np.int64)
     keys = buffer[-buffer.ctypes.data % 64 // 8 :][: 8 << _SLOT_BITS]
-    return WordCache(keys, keys.view(np.int32), True)
+    return WordCache(keys, keys.view(np.int32), True, np.empty(2 * (_BYTES_AHEAD + 64), np.int64))
 
 
 @step
-def key_of(words: Array, start: int, length: int) -> tuple[int, int, int]:
-    """A word that is too long gets a key that no slot holds."""
+def key_of(words: Array, start: int, length: int, ends_in_space: bool) -> Key:
+    """How a run that ends in a space is cut depends on what follows, so it must not find the word of the same bytes."""
     masks = 3 * min(length, LONGEST_WORD + 1)
     return (
         load8(words, start) & at(_MASKS, masks),
         load8(words, start + 8) & at(_MASKS, masks + 1),
-        load8(words, start + 16) & at(_MASKS, masks + 2) | masks << 56,
+        load8(words, start + 16) & at(_MASKS, masks + 2) | masks + ends_in_space << 56,
     )
 
 
 @step
-def slot_of(key: tuple[int, int, int]) -> int:
+def slot_of(key: Key) -> int:
     return shift_right(times(key[0], GOLDEN) ^ times(key[1] ^ key[2], _MIX), 64 - _SLOT_BITS) << 3
 
 
 @step
-def holds(cache: WordCache, slot: int, key: tuple[int, int, int]) -> bool:
+def holds(cache: WordCache, slot: int, key: Key) -> bool:
     differs = at(cache.keys, slot) ^ key[0] | at(cache.keys, slot + 1) ^ key[1] | at(cache.keys, slot + 2) ^ key[2]
     return differs == 0
 
@@ -55,20 +80,40 @@ def holds(cache: WordCache, slot: int, key: tuple[int, int, int]) -> bool:
 def recall(cache: WordCache, slot: int, out: Array, size: int) -> int:
     """Append a slot's ids to `out`, which must have room for MOST_IDS. Returns the new size."""
     first = 2 * slot + _COUNT + 1
-    count = at(cache.ids, first - 1)
-    for offset in range(3):  # copying too many is cheaper than a branch that is hard to predict
-        put(out, size + offset, at(cache.ids, first + offset))
-    if count > 3:
-        for offset in range(3, MOST_IDS):
-            put(out, size + offset, at(cache.ids, first + offset))
-    return size + count
+    copy8(cache.ids, first, out, size)  # copying too many is cheaper than a branch that is hard to predict
+    put(out, size + 8, at(cache.ids, first + 8))
+    return size + at(cache.ids, first - 1)
 
 
 @step
-def remember(cache: WordCache, slot: int, key: tuple[int, int, int], ids: Array, count: int) -> None:
-    put(cache.keys, slot, key[0])
-    put(cache.keys, slot + 1, key[1])
-    put(cache.keys, slot + 2, key[2])
-    put(cache.ids, 2 * slot + _COUNT, count)
-    for offset in range(count):
-        put(cache.ids, 2 * slot + _COUNT + 1 + offset, at(ids, offset))
+def remember(cache: WordCache, key: Key, ids: Array, first: int, count: int) -> None:
+    if cache.learns and key[2] >> 56 < 3 * (LONGEST_WORD + 1) and count <= MOST_IDS:
+        slot = slot_of(key)
+        put(cache.keys, slot, key[0])
+        put(cache.keys, slot + 1, key[1])
+        put(cache.keys, slot + 2, key[2])
+        put(cache.ids, 2 * slot + _COUNT, count)
+        for offset in range(count):
+            put(cache.ids, 2 * slot + _COUNT + 1 + offset, at(ids, first + offset))
+
+
+@step
+def find_runs(cache: WordCache, words: Array, position: int, stop: int, most: int) -> int:
+    """List where the next runs end, and their slots, and start fetching those. Returns how many there are.
+
+    Waiting for memory is most of the cost of a lookup, and this way many lookups wait together.
+    """
+    count, block, last = 0, position + 1, min(stop, position + 1 + min(most, _BYTES_AHEAD))
+    while block <= last:
+        ends = places_of(words, block, 0x20)
+        if stop - block < 64:
+            ends = ends & ~(-1 << stop - block) | 1 << stop - block
+        while ends:
+            end = block + lowest_bit(ends)
+            slot = slot_of(key_of(words, position, end - position, False))
+            prefetch(cache.keys, slot)
+            put(cache.runs, 2 * count, end)
+            put(cache.runs, 2 * count + 1, slot)
+            count, position, ends = count + 1, end, ends & plus(ends, -1)
+        block += 64
+    return count

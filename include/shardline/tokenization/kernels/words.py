@@ -1,7 +1,7 @@
 """Cutting raw text into words at spaces and punctuation, and spelling a word as the normalizer would."""
 
 from shardline.jit import Array, at, leading_letters, put, read_character, step
-from shardline.tokenization.kernels.layout import ALONE, BREAK, LETTER, REFUSED, SYMBOLS, Tables, Work
+from shardline.tokenization.kernels.layout import BREAK, LETTER, REFUSED, SYMBOLS, Tables, Work
 
 
 @step
@@ -21,14 +21,25 @@ def skip_class(text: Array, position: int, stop: int, kind: int, tables: Tables)
 
 
 @step
-def next_word(text: Array, words: Array, position: int, stop: int, tables: Tables) -> tuple[int, int]:
-    """Where the next word starts and ends. It may be empty."""
+def end_of_word(text: Array, words: Array, position: int, stop: int, tables: Tables) -> int:
+    """A word takes along one space before it. Any other space is a word with no ids."""
     start = position + (at(text, position) == 0x20)
     end = skip_class(text, skip_ascii_letters(words, start, stop), stop, LETTER, tables)
-    if end > start or start == stop:
-        return start, end
-    point, end = read_character(text, start)
-    return start if at(tables.classes, point) == ALONE else end, end
+    return end if end > start or start == stop else read_character(text, start)[1]
+
+
+@step
+def character_before(text: Array, position: int) -> int:
+    """Where the character that ends at a position starts."""
+    position -= 1
+    while at(text, position) & 0xC0 == 0x80:
+        position -= 1
+    return position
+
+
+@step
+def class_before(text: Array, position: int, tables: Tables) -> int:
+    return at(tables.classes, read_character(text, character_before(text, position))[0])
 
 
 @step

@@ -7,7 +7,7 @@ from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 
 from shardline.jit import Array
 from shardline.tokenization.kernels import layout
-from shardline.tokenization.kernels.bpe import MERGES
+from shardline.tokenization.kernels.bpe import APART, MERGES
 from shardline.tokenization.kernels.layout import Tables, pair
 from shardline.tokenization.tables import added_tokens, common
 from shardline.tokenization.tables.common import NoKernel
@@ -54,9 +54,17 @@ def build(tokenizer: Tokenizer, structure: dict[str, Any]) -> Tables:
         if byte_of.keys() >= set(token):
             links.add_token(layout.WORD_ROOT, map(byte_of.__getitem__, token), number)
     added = added_tokens.add_to_trie(links, tokenizer, structure, text_is_kept=True)
-    return common.tables_of(
-        family, classes, hazards, links, added, spellings=np.array(ids, np.int32), most_digits=most_digits
-    )
+    own = {"spellings": np.array(ids, np.int32), "byte_pairs": _byte_pairs(model["merges"], byte_of)}
+    return common.tables_of(family, classes, hazards, links, added, most_digits=most_digits, **own)
+
+
+def _byte_pairs(merges: list[list[str]], byte_of: dict[str, int]) -> Array:
+    pairs = np.full((256, 256), APART, np.int32)
+    for rank, (left, right) in enumerate(merges):
+        if left[-1:] in byte_of and right[:1] in byte_of:
+            seam = byte_of[left[-1]], byte_of[right[0]]
+            pairs[seam] = rank if len(left + right) == 2 else max(pairs[seam], layout.NO_LINK)
+    return pairs.ravel()
 
 
 def _pattern(steps: list[dict[str, Any]]) -> tuple[int, int]:
