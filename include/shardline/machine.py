@@ -1,5 +1,6 @@
 """What this machine offers: cores, and a cache folder whose loss costs only time."""
 
+import gc
 import os
 import shutil
 import tempfile
@@ -18,6 +19,12 @@ def usable_cores() -> int:
         return max(1, min(cores, round(int(quota) / int(period))))
     except (OSError, ValueError):
         return cores
+
+
+def tune_memory() -> None:
+    """Trade a little memory for time. For Shardline's own processes, before they import PyArrow."""
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "-1")  # or Arrow gives pages back, only to fault them in again
+    gc.set_threshold(200_000)
 
 
 def cache_root() -> Path:

@@ -18,23 +18,22 @@ REJECTS = pa.schema({"file": pa.string(), "line": pa.int64(), "reason": pa.strin
 _BATCH_BYTES = 4 << 20
 
 
-def encode_arrow(table: pa.Table, compression: str | None = None) -> pa.Buffer:
-    """An Arrow stream, which is what `datasets` memory-maps."""
+class _Parts(list[Data]):
+    """A file that keeps the buffers that it is given, where a real one would copy them."""
 
-    def write(sink: pa.NativeFile) -> None:
-        with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-            writer.write_table(table)
+    closed = False
+    write = list.append
 
+
+def encode_arrow(table: pa.Table, compression: str | None = None) -> list[Data]:
+    """The parts of an Arrow stream, which is what `datasets` memory-maps."""
     options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False, unify_dictionaries=True)
-    if compression:
-        write(sink := pa.BufferOutputStream())
-        return sink.getvalue()
-    write(sink := pa.MockOutputStream())  # measuring first spares the copies of a growing buffer
-    write(pa.FixedSizeBufferWriter(buffer := pa.allocate_buffer(sink.size())))
-    return buffer
+    with pa.ipc.new_stream(parts := _Parts(), table.schema, options=options) as writer:
+        writer.write_table(table)
+    return parts
 
 
-def encode_table(table: pa.Table, file_format: FileFormat) -> pa.Buffer:
+def encode_table(table: pa.Table, file_format: FileFormat) -> list[Data]:
     """The same rows give the same bytes, however they are chunked."""
     table = table.replace_schema_metadata().combine_chunks()
     if file_format == "arrow":
@@ -44,7 +43,7 @@ def encode_table(table: pa.Table, file_format: FileFormat) -> pa.Buffer:
     pq.write_table(
         table, sink, row_group_size=rows, compression="zstd", write_statistics=False, write_batch_size=1 << 14
     )
-    return sink.getvalue()
+    return [sink.getvalue()]
 
 
 def _size(table: pa.Table) -> int:
@@ -67,11 +66,16 @@ def decode_table(data: Data) -> pa.Table:
 
 def publish_table(store: Store, folder: str, table: pa.Table, file_format: FileFormat) -> StoredFile:
     """Store a table under the hash of its bytes, so that versions share it."""
-    data = encode_table(table, file_format)
-    digest = hashlib.sha256(data).hexdigest()
-    path = f"{folder}/{digest[:32]}.{file_format}"
-    store.write(path, data)
-    return StoredFile(path=path, bytes=len(data), sha256=digest, rows=len(table))
+    parts, digest = encode_table(table, file_format), hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    path = f"{folder}/{digest.hexdigest()[:32]}.{file_format}"
+    store.write(path, *parts)
+    return StoredFile(path=path, bytes=sum(map(len, parts)), sha256=digest.hexdigest(), rows=len(table))
+
+
+def publish_rejects(store: Store, rejects: pa.Table) -> list[StoredFile]:
+    return [publish_table(store, "rejects", rejects, "parquet")] if len(rejects) else []
 
 
 def sorted_rejects(tables: Iterable[pa.Table]) -> pa.Table:

@@ -7,13 +7,13 @@ import pyarrow as pa
 
 from shardline.cleaning.characters import POINT_MASK, Folding, folding
 from shardline.jit import (
-    HIGH_BITS,
-    ONES,
     Array,
     at,
     first_bytes,
     kernel,
     load8,
+    lowest_bit,
+    places_of,
     plus,
     put,
     read_character,
@@ -70,49 +70,48 @@ def _hash_exact(words: Array, offsets: Array, hashes: Array) -> None:
 
 
 @step
-def _append8(words: Array, size: int, word: int) -> None:
-    bits = (size & 7) << 3
-    put(words, size >> 3, at(words, size >> 3) & ~(-1 << bits) | word << bits)
-    put(words, (size >> 3) + 1, shift_right(shift_right(word, 1), 63 - bits))
-
-
-@step
 def _fold_some(
     text: Array, words: Array, position: int, stop: int, table: Folding, out: Array, size: int, after_space: bool
 ) -> tuple[int, int, bool]:
     """Fold text into `out` until that holds a chunk. Returns the position, the size and the state reached."""
     while position < stop and size < _CHUNK:
-        word = load8(words, position)
-        spaces = ~plus(word, 0x5F * ONES) & HIGH_BITS
-        unusual = (word | ~plus(word, 0x60 * ONES)) & HIGH_BITS | spaces & (spaces << 8 | after_space << 7)
-        if not unusual and position + 8 <= stop:  # printable ASCII with single spaces
-            capitals = plus(word, 0x3F * ONES) & ~plus(word, 0x25 * ONES) & HIGH_BITS
-            _append8(out, size, word | shift_right(capitals, 2))
-            position, size, after_space = position + 8, size + 8, spaces < 0
-            continue
+        if at(text, position) < 0x80:
+            spaces = places_of(words, position, 0x20, 0x20)
+            unusual = ~places_of(words, position, 0x20, 0x7E) | spaces & (spaces << 1 | after_space)
+            plain = min(lowest_bit(unusual), stop - position)  # printable ASCII with single spaces
+            if plain:
+                for offset in range(64):
+                    byte = at(text, position + offset)
+                    put(out, size + offset, byte | 0x20 if 0x41 <= byte <= 0x5A else byte)
+                position, size, after_space = position + plain, size + plain, at(text, position + plain - 1) == 0x20
+                continue
         point, position = read_character(text, position)
         for index in range(at(table.at, point), at(table.at, point + 1)):
             folded = at(table.folded, index) & POINT_MASK
             if folded != 0x20 or not after_space:
-                _append8(out, size, folded if folded < 0x80 else folded << 8 | 0x80)
+                for offset in range(4):
+                    put(out, size + offset, (folded if folded < 0x80 else folded << 8 | 0x80) >> 8 * offset & 0xFF)
                 size += 1 if folded < 0x80 else 4
             after_space = folded == 0x20
     return position, size, after_space
 
 
 @kernel
-def _hash_folded(text: Array, words: Array, offsets: Array, table: Folding, out: Array, hashes: Array) -> None:
+def _hash_folded(
+    text: Array, words: Array, offsets: Array, table: Folding, out: Array, out_words: Array, hashes: Array
+) -> None:
     for row in range(len(hashes)):
         position, stop, size, after_space = offsets[row], offsets[row + 1], 0, True
         low, high = hashes[row, 0], hashes[row, 1]
         while position < stop:
             position, size, after_space = _fold_some(text, words, position, stop, table, out, size, after_space)
             if size >= _CHUNK:
-                low, high = _murmur(out, 0, _CHUNK, low, high)
+                low, high = _murmur(out_words, 0, _CHUNK, low, high)
                 size -= _CHUNK
                 for word in range(size // 8 + 1):
-                    out[word] = out[_CHUNK // 8 + word]
-        hashes[row, 0], hashes[row, 1] = _murmur(out, 0, size, low, high ^ 1)  # so that an empty text leaves a trace
+                    out_words[word] = out_words[_CHUNK // 8 + word]
+        # With one bit flipped, so that an empty text leaves a trace.
+        hashes[row, 0], hashes[row, 1] = _murmur(out_words, 0, size, low, high ^ 1)
 
 
 Buffers = tuple[Array, Array]
@@ -135,5 +134,5 @@ def folded_hashes(columns: Sequence[Buffers]) -> Array:
     hashes = np.zeros((len(columns[0][1]) - 1, 2), np.int64)
     out = np.zeros(_CHUNK // 8 + _LONGEST_FOLD, np.int64)
     for text, offsets in columns:
-        _hash_folded(text, text.view(np.int64), offsets, folding(), out, hashes)
+        _hash_folded(text, text.view(np.int64), offsets, folding(), out.view(np.uint8), out, hashes)
     return hashes[:, 0].copy()

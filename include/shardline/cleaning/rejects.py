@@ -13,8 +13,11 @@ from shardline.spec.base import is_internal
 
 def rejects_of_rows(rows: pa.Table, reasons: pa.Array) -> pa.Table:
     """A row that was parsed is recorded as a JSON object of the columns that the spec names."""
-    fields = rows.select([name for name in rows.column_names if not is_internal(name)])
-    records = pa.array(map(orjson.dumps, fields.to_pylist()), pa.large_string(), size=len(rows))
+    names = [name for name in rows.column_names if not is_internal(name)]
+    cells = zip(*(rows[name].to_numpy() for name in names), strict=True)
+    records = pa.array(
+        (orjson.dumps(dict(zip(names, row, strict=True))) for row in cells), pa.large_string(), size=len(rows)
+    )
     return pa.table([rows[FILE], rows[LINE], reasons, records], names=REJECTS.names).cast(REJECTS)
 
 

@@ -66,7 +66,12 @@ class Rules:
             sieve.set_aside(texts.isna(), Reason.MISSING_TEXT)
             sieve.set_aside(texts == "", Reason.EMPTY_TEXT)
             if settings.min_chars > 1 or settings.max_chars:
-                _bound(sieve, texts.str.len(), settings.min_chars, settings.max_chars)
+                _bound(
+                    sieve,
+                    _characters(pa.array(texts), settings.min_chars, settings.max_chars),
+                    settings.min_chars,
+                    settings.max_chars,
+                )
             if settings.min_words or settings.max_words:
                 words = pc.list_value_length(pc.utf8_split_whitespace(pa.array(texts))).fill_null(0)
                 _bound(sieve, words.to_numpy(), settings.min_words, settings.max_words)
@@ -117,6 +122,14 @@ class Rules:
             raise SpecError(
                 f"clean.hooks: {hook} failed at {place.filename}, line {place.lineno}: {type(error).__name__}: {error}"
             ) from None
+
+
+def _characters(texts: pa.Array, *bounds: int | None) -> Any:
+    """Each text's length, or its size in bytes where that is on the same side of every bound."""
+    sizes = pc.binary_length(texts).fill_null(0).to_numpy().copy()
+    doubtful = np.logical_or.reduce([(sizes >= bound) & (sizes <= 4 * bound) for bound in bounds if bound])
+    sizes[doubtful] = pc.utf8_length(texts.filter(doubtful))
+    return sizes
 
 
 def _bound(sieve: Sieve, sizes: Any, least: int | None, most: int | None) -> None:

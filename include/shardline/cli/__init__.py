@@ -8,12 +8,14 @@ from importlib import import_module
 
 from shardline.cli.parser import make_parser
 from shardline.errors import ShardlineError
+from shardline.machine import tune_memory
 from shardline.wording import printable
 
 _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    tune_memory()
     atexit.register(gc.freeze)  # the last collection takes longer than a small build's own work
     arguments = vars(make_parser().parse_args(argv))
     module, function = arguments.pop("handler").split(":")

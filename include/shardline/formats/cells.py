@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from shardline.formats.records import Column, Holds, Records, Reject
 from shardline.formats.text_stream import TextStream
-from shardline.jit import HIGH_BITS, ONES, Array, at, kernel, load8, plus, put, read_character, scratch, step
+from shardline.jit import Array, at, kernel, lowest_bit, places_of, put, read_character, scratch, step
 from shardline.reasons import Reason
 
 ROWS_PER_SCAN = 1 << 16
@@ -38,18 +38,14 @@ _SHORT_ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
 
 @step
-def find_stop(text: Array, words: Array, position: int, stop: int, first: int, second: int) -> int:
-    """The next position that holds `first`, `second` or a control character, looking at 8 bytes at a time."""
+def find_stop(words: Array, position: int, stop: int, first: int, second: int) -> int:
+    """The next position that holds `first`, `second` or a control character."""
     while position < stop:
-        word = load8(words, position)
-        one, other = word ^ first * ONES, word ^ second * ONES
-        if (plus(one, -ONES) & ~one | plus(other, -ONES) & ~other | plus(word, -SPACE * ONES) & ~word) & HIGH_BITS:
-            byte = at(text, position)
-            while byte != first and byte != second and byte >= SPACE:
-                position += 1
-                byte = at(text, position)
-            return min(position, stop)
-        position += 8
+        found = places_of(words, position, first, first) | places_of(words, position, second, second)
+        found |= places_of(words, position, 0, SPACE - 1)
+        if found:
+            return min(position + lowest_bit(found), stop)
+        position += 64
     return stop
 
 
@@ -62,9 +58,9 @@ def ends_line(text: Array, position: int, lone_cr_counts: bool) -> bool:
 
 @step
 def line_end(text: Array, words: Array, position: int, stop: int, lone_cr_counts: bool) -> int:
-    position = find_stop(text, words, position, stop, LF, LF)
+    position = find_stop(words, position, stop, LF, LF)
     while position < stop and not ends_line(text, position, lone_cr_counts):
-        position = find_stop(text, words, position + 1, stop, LF, LF)
+        position = find_stop(words, position + 1, stop, LF, LF)
     return position
 
 
@@ -126,26 +122,26 @@ def _write_character(out: Array, size: int, point: int) -> int:
 
 
 @kernel
-def _copy_cells(text: Array, cells: Array, column: int, quote: int, escape: int, out: Array, offsets: Array) -> None:
+def _copy_cells(
+    text: Array, words: Array, cells: Array, column: int, quote: int, escape: int, out: Array, offsets: Array
+) -> None:
     size = 0
     offsets[0] = 0
     for row in range(len(cells)):
         position, stop, kind = cells[row, column, 0], cells[row, column, 1], cells[row, column, 2]
-        if kind in (CSV_ESCAPED, JSON_ESCAPED):
-            while position < stop:
-                byte = at(text, position)
-                if byte == escape and kind == JSON_ESCAPED:
-                    point, position = read_json_character(text, position)
-                    size = _write_character(out, size, point)
-                    continue
+        while kind > NULL and position < stop:
+            end = find_stop(words, position, stop, quote, escape) if kind in (CSV_ESCAPED, JSON_ESCAPED) else stop
+            for offset in range(end - position):
+                put(out, size + offset, at(text, position + offset))
+            size, position, byte = size + end - position, end, at(text, end)
+            if end < stop and kind == JSON_ESCAPED:
+                point, position = read_json_character(text, position)
+                size = _write_character(out, size, point)
+            elif end < stop:
                 if (byte == escape or byte == quote) and at(text, position + 1) in (quote, byte):  # noqa: SIM109
                     position += 1
                 put(out, size, at(text, position))
                 size, position = size + 1, position + 1
-        elif kind > NULL:
-            for offset in range(stop - position):
-                put(out, size + offset, at(text, position + offset))
-            size += stop - position
         offsets[row + 1] = size
 
 
@@ -170,7 +166,7 @@ def collect(
         kinds = cells[:, number, 2]
         data = scratch(int(cells[:, number, 1].sum() - cells[:, number, 0].sum()), np.uint8)
         offsets = np.empty(len(cells) + 1, np.int64)
-        _copy_cells(stream.text, cells, number, quote, escape, data, offsets)
+        _copy_cells(stream.text, stream.words, cells, number, quote, escape, data, offsets)
         valid = np.packbits(kinds > NULL, bitorder="little")
         array = pa.Array.from_buffers(pa.large_string(), len(cells), list(map(pa.py_buffer, (valid, offsets, data))))
         if column.holds in (Holds.KEY, Holds.LABEL) and (numbers := kinds == NUMBER).any():

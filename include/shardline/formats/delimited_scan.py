@@ -45,7 +45,7 @@ def _closing_quote(text: Array, words: Array, position: int, stop: int, dialect:
     """The position of the quote that closes the field opened before `position`, and the kind of its cell."""
     kind = c.PLAIN
     while True:
-        position = c.find_stop(text, words, position, stop, dialect.quote, dialect.escape)
+        position = c.find_stop(words, position, stop, dialect.quote, dialect.escape)
         byte, following = at(text, position), at(text, position + 1)
         if position == stop or (byte == dialect.quote and following != dialect.quote):
             return position, kind
@@ -60,7 +60,7 @@ def _field_end(text: Array, words: Array, position: int, stop: int, dialect: Dia
     """Where the unquoted text from `position` meets a delimiter or a line end, and the marks that it earns."""
     marks = 0
     while True:
-        position = c.find_stop(text, words, position, stop, dialect.delimiter, dialect.quote)
+        position = c.find_stop(words, position, stop, dialect.delimiter, dialect.quote)
         byte = at(text, position)
         if position == stop or byte == dialect.delimiter or c.ends_line(text, position, dialect.lone_cr_ends_line):
             return position, marks

@@ -46,7 +46,7 @@ def read_json(stream: TextStream) -> Iterator[Records]:
                 example = example or stream.text[start:stop].tobytes()
             only_wrong_types &= bool((records[:count, c.FAULT] == c.WRONG_TYPE).all())
             sound_count, record_count = sound_count + int(parsed.sum()), record_count + count
-            yield c.collect(stream, records[:count], cells[:count], request.columns, -1, c.BACKSLASH)
+            yield c.collect(stream, records[:count], cells[:count], request.columns, c.BACKSLASH, c.BACKSLASH)
     if position < stream.size or state[json_scan.IN_ARRAY]:
         raise request.damaged(f"the JSON breaks off or is not valid from line {stream.line}")
     _require_columns(stream, record_count, sound_count, example)

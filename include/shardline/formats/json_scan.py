@@ -85,13 +85,13 @@ def _skip_number(text: Array, words: Array, position: int) -> int:
 @step
 def _skip_string(text: Array, words: Array, position: int, stop: int) -> tuple[int, int]:
     kind = c.PLAIN
-    position = c.find_stop(text, words, position + 1, stop, QUOTE, BACKSLASH)
+    position = c.find_stop(words, position + 1, stop, QUOTE, BACKSLASH)
     while position < stop and at(text, position) == BACKSLASH:
         point, position = c.read_json_character(text, position)
         if point < 0:
             return ~position, kind
         kind = c.HALF_CHARACTER if 0xD800 <= point < 0xE000 else max(kind, c.JSON_ESCAPED)
-        position = c.find_stop(text, words, position, stop, QUOTE, BACKSLASH)
+        position = c.find_stop(words, position, stop, QUOTE, BACKSLASH)
     return position + 1 if position < stop and at(text, position) == QUOTE else ~position, kind
 
 

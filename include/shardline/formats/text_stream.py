@@ -1,7 +1,7 @@
 """A file as a moving window of valid UTF-8."""
 
 import codecs
-from collections import deque
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
@@ -14,7 +14,7 @@ from shardline.formats.records import MAX_RECORD_BYTES, Request
 from shardline.jit import Array, padded, scratch
 
 HEAD_BYTES = 1 << 20
-_DECODED_AT_ONCE = 1 << 16  # small enough to stay in the processor's cache
+_LAST_CHARACTER = re.compile(rb"(?:[\xc0-\xff][\x80-\xbf]*)?\Z")
 _CODECS = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
@@ -42,6 +42,7 @@ class TextStream:
         self.head = self._ahead[:HEAD_BYTES].tobytes()
         """How the file starts, whatever the block size, for telling its shape."""
         self.head_is_all = self._ended and len(self._ahead) <= HEAD_BYTES
+        self._require_valid(self._ahead[:HEAD_BYTES], self.head_is_all)
 
     def skip(self, count: int, lines: int) -> None:
         """Pass over the start of the head, before the first `advance`."""
@@ -64,6 +65,7 @@ class TextStream:
         self.text = padded(rest, block)
         self.size = len(rest) + len(block)
         self.final = self._ended and not len(self._ahead)
+        self._require_valid(self.text[: self.size], self.final)
         return True
 
     def _read_ahead(self, count: int) -> None:
@@ -78,21 +80,27 @@ class TextStream:
             self._ahead = padded(self._ahead, more)[: len(self._ahead) + len(more)] if len(self._ahead) else more
 
     def _as_utf8(self, raw: Array) -> Array:
-        encoding, starts = self.request.layout.encoding, range(0, len(raw) + 1, _DECODED_AT_ONCE)
-        pieces = (
-            self._decoder.decode(raw[start : start + _DECODED_AT_ONCE].tobytes(), self._ended and start == starts[-1])
-            for start in starts
-        )
-        try:
-            if encoding != "utf-8":
-                return np.frombuffer("".join(pieces).encode(), np.uint8)
-            deque(pieces, maxlen=0)  # decoded only to be checked
+        if self.request.layout.encoding == "utf-8":
             return raw
+        try:
+            return np.frombuffer(self._decoder.decode(raw.tobytes(), self._ended).encode(), np.uint8)
         except UnicodeError as error:
-            raise InputError(
-                f"{self.request.uri} is not {encoding} text ({getattr(error, 'reason', error)}). "
-                "Set source.encoding to what it was saved as, such as cp1252 or utf-16, or save it as UTF-8."
-            ) from error
+            raise self._other_encoding() from error
+
+    def _require_valid(self, text: Array, whole: bool) -> None:
+        """Unless the text is whole, its last character may be cut, and is checked with the next window."""
+        stop = len(text) if whole else len(text) - len(_LAST_CHARACTER.findall(text[-4:].tobytes())[0])
+        bounds = pa.py_buffer(np.array([0, stop]))
+        try:
+            pa.LargeStringArray.from_buffers(1, bounds, pa.py_buffer(text)).validate(full=True)
+        except pa.ArrowInvalid as error:
+            raise self._other_encoding() from error
+
+    def _other_encoding(self) -> InputError:
+        return InputError(
+            f"{self.request.uri} is not {self.request.layout.encoding} text. "
+            "Set source.encoding to what it was saved as, such as cp1252 or utf-16, or save it as UTF-8."
+        )
 
     @property
     def words(self) -> np.ndarray:

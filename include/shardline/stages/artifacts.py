@@ -84,11 +84,14 @@ class Artifacts:
         """Take note of what a worker saved."""
         self.used[_path(type(descriptor), key)] = descriptor
 
-    def put(self, folder: str, data: Data, unless_present: bool = False) -> str:
+    def put(self, folder: str, parts: Sequence[Data], unless_present: bool = False) -> str:
         """Cache bytes under their hash. Returns their path."""
-        path = f"cache/{folder}/{xxhash.xxh3_128_hexdigest(data)}"
+        digest = xxhash.xxh3_128()
+        for part in parts:
+            digest.update(part)
+        path = f"cache/{folder}/{digest.hexdigest()}"
         if not (unless_present and path in self.present):
-            self.store.write(path, data, durable=False)
+            self.store.write(path, *parts, durable=False)
         return path
 
     def get(self, path: str) -> Data:

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.catalog.manifest import RowCounts
-from shardline.catalog.tables import encode_arrow, publish_table, sorted_rejects
+from shardline.catalog.tables import encode_arrow, publish_rejects, sorted_rejects
 from shardline.cleaning.cleaner import CleanBatch, Cleaner
 from shardline.cleaning.contamination import EvaluationNgrams
 from shardline.cleaning.hashing import Buffers, buffers_of
@@ -16,6 +17,7 @@ from shardline.cleaning.redaction import redact_text
 from shardline.cleaning.rejects import count_reasons
 from shardline.errors import InputError, SpecError
 from shardline.formats import Column, Holds
+from shardline.jit import start_numba
 from shardline.kinds import Kind
 from shardline.reasons import FAULTS
 from shardline.spec.source import Layout
@@ -38,6 +40,7 @@ def cleaner_for(plan: Plan) -> Cleaner:
             [Column(name, Holds.ANYTHING, not either) for name in names], Layout(), plain_text=len(names) == 1
         )
         evaluation = EvaluationNgrams(_evaluation_texts(reading.batches(plan.evaluation), names), settings.words)
+    start_numba()
     return Cleaner(spec, evaluation)
 
 
@@ -51,17 +54,20 @@ def _evaluation_texts(batches: Iterator[Batch], names: list[str]) -> Iterator[Bu
 
 def clean_bundle(cleaner: Cleaner, artifacts: Artifacts, bundle: Bundle) -> Cleaned:
     reading = Reading(cleaner.kind.columns, cleaner.spec.source.layout, cleaner.kind.reads_plain_text)
-    units, faults = [], []
+    stored: list[Future[Unit]] = []
+    faults = []
     try:
-        for batches in _units(cleaner, reading.batches(bundle.files)):
-            rejects = sorted_rejects(batch.rejects for batch in batches)
-            units.append(_store_unit(artifacts, cleaner.kind, batches, rejects))
-            faults.append(
-                rejects.drop_columns("record").filter(pc.is_in(rejects["reason"], pa.array(FAULTS, pa.string())))
-            )
+        with ThreadPoolExecutor(1) as storing:  # one unit is stored while the next is cleaned
+            for batches in _units(cleaner, reading.batches(bundle.files)):
+                rejects = sorted_rejects(batch.rejects for batch in batches)
+                if stored:
+                    stored[-1].result()
+                stored.append(storing.submit(_store_unit, artifacts, cleaner.kind, batches[:], rejects))
+                is_fault = pc.is_in(rejects["reason"], pa.array(FAULTS, pa.string()))
+                faults.append(rejects.drop_columns("record").filter(is_fault))
     except (InputError, SpecError) as error:  # these may quote the data
         raise type(error)(redact_text(str(error), cleaner.spec.clean.redact)) from None
-    columns = sorted(reading.found_columns)
+    units, columns = [unit.result() for unit in stored], sorted(reading.found_columns)
     return artifacts.save(
         bundle.key, Cleaned(units=units, columns=columns, records=reading.records, faults=_by_file(faults))
     )
@@ -102,5 +108,5 @@ def _store_unit(artifacts: Artifacts, kind: Kind, batches: list[CleanBatch], rej
         text_bytes=rows.select(kind.identity).nbytes,
         rows=artifacts.put("rows", encode_arrow(rows, "zstd" if artifacts.store.remote else None)),
         fingerprints=artifacts.put("fingerprints", encode_arrow(fingerprints)),
-        rejects=[publish_table(artifacts.store, "rejects", rejects, "parquet")] if len(rejects) else [],
+        rejects=publish_rejects(artifacts.store, rejects),
     )

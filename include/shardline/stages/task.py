@@ -19,6 +19,7 @@ from shardline.catalog.garbage import BuildRunning, collect_garbage
 from shardline.catalog.leases import Lease
 from shardline.catalog.manifest import Manifest
 from shardline.errors import EXIT_PERMANENT, ShardlineError
+from shardline.machine import tune_memory
 from shardline.spec import load_spec
 from shardline.spec.operating import Retention
 from shardline.stages.check import check
@@ -95,6 +96,7 @@ def _end_with_parent() -> None:
 
 
 def main(request: str, result: str) -> int:
+    tune_memory()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(PrintableFormatter("%(levelname)s %(message)s"))

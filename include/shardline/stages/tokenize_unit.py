@@ -1,15 +1,17 @@
 """What a worker of `tokenize` does with one unit."""
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from datasets import Dataset, DatasetDict, DatasetInfo, Features, disable_progress_bars
+from datasets import Dataset, DatasetDict, DatasetInfo, Features
 
 from shardline.catalog.manifest import Shard
-from shardline.catalog.tables import REJECTS, decode_table, publish_table
+from shardline.catalog.tables import REJECTS, decode_table, publish_rejects, publish_table
 from shardline.cleaning.rejects import count_reasons, rejects_of_rows
+from shardline.jit import start_numba
 from shardline.kinds import kind_of
 from shardline.kinds.base import REASON, Tools
 from shardline.selection import fates
@@ -42,64 +44,62 @@ class UnitTokenizer:
         if kernels_trusted:
             device = plan.spec.tokenizer.device
             self._driver = choose_driver(definition.decode(), self._reference, device, text_bytes, cores)
+        start_numba()
         self.on_gpu = self._driver is not None and self._driver.name == "cuda"
 
     def __call__(self, job: Job) -> Tokenized:
         plan, encoder = self._plan, Encoder(self._reference, self._driver)
         tools = Tools(encoder, self._masker, plan.tokenizer, plan.max_length, job.label_ids)
-        splits, rejects = self._selected_rows(job)
-        encoded = {}
-        for split, rows in splits.items():
-            examples, unfit = self._encode(rows, tools, job.key)
-            rejects = pa.concat_tables([rejects, unfit])
-            if len(examples):
-                encoded[split] = examples
-        arranged = {split: self._kind.arrange(examples, plan.max_length) for split, examples in encoded.items()}
+        splits, dropped, reasons = self._selected_rows(job)
+        encoded, unfit, shards, columns = [], [], [], []
+        with ThreadPoolExecutor(
+            len(SPLITS)
+        ) as storing:  # the disk or the network works while the next split is encoded
+            for split in list(splits):
+                examples, rejects = self._encode(splits.pop(split), tools)
+                unfit.append(rejects)
+                if len(examples):
+                    arranged = self._kind.arrange(examples, plan.max_length)
+                    shards.append(storing.submit(self._publish, split, arranged, len(examples)))
+                    encoded.append(examples)
+                    columns = arranged.column_names
+            rejects = pa.concat_tables([rejects_of_rows(dropped, reasons), *unfit])
+            stored_rejects = publish_rejects(self._artifacts.store, rejects)
         cut_at = self._reference.framing.max_length
         tokenized = Tokenized(
-            shards=[self._publish(split, arranged[split], len(examples)) for split, examples in encoded.items()],
-            columns=next((table.column_names for table in arranged.values()), []),
-            rejects=[publish_table(self._artifacts.store, "rejects", rejects, "parquet")] if len(rejects) else [],
+            shards=[shard.result() for shard in shards],
+            columns=columns,
+            rejects=stored_rejects,
             set_aside=count_reasons(rejects),
-            tokens=token_stats(encoded.values(), cut_at, self._unknown_id),
+            tokens=token_stats(encoded, cut_at, self._unknown_id),
             engines=+encoder.rows_by_engine,
         )
         return self._artifacts.save(job.key_for(self._trusted), tokenized)
 
-    def _selected_rows(self, job: Job) -> tuple[DatasetDict, pa.Table]:
-        """Each split's rows in their shuffled order, and the rejects for the rest."""
+    def _selected_rows(self, job: Job) -> tuple[DatasetDict, pa.Table, pa.Array]:
+        """Each split's rows in their shuffled order, then the other rows and why they are set aside."""
         rows = decode_table(self._artifacts.get(job.unit.rows)).combine_chunks()
         fate = decode_table(self._artifacts.get(job.fates))["fate"].to_numpy()
         aside = fate >= len(SPLITS)
-        rejects = rejects_of_rows(rows.filter(aside), pa.array(fates.NAMES).take(fate[aside]))
         info = DatasetInfo(features=Features.from_arrow_schema(_without_dictionaries(rows[:0]).schema))
         splits = DatasetDict()
         for number, split in enumerate(SPLITS):
             if len(members := np.flatnonzero(fate == number)):
                 order = members[shuffled(len(members), self._plan.spec.split.seed)]
                 splits[split] = Dataset(_without_dictionaries(rows.take(order)), info, fingerprint=job.key)
-        return splits, rejects
+        return splits, rows.filter(aside), pa.array(fates.NAMES).take(fate[aside])
 
-    def _encode(self, rows: Dataset, tools: Tools, key: str) -> tuple[pa.Table, pa.Table]:
+    def _encode(self, rows: Dataset, tools: Tools) -> tuple[pa.Table, pa.Table]:
         """A split's examples, and the rejects for the rows that make none."""
 
-        def encode(batch: pa.Table) -> pa.Table:
+        batches = []
+        # Not `map`, which would copy each result twice more to write it.
+        for batch in rows.with_format("arrow").iter(self._kind.rows_at_once or len(rows)):
             encoded = self._kind.encode(batch, tools)
             for name in self._plan.spec.output.keep:
                 encoded = encoded.append_column(name, batch[name].cast(pa.string()))
-            return encoded
-
-        disable_progress_bars()
-        mapped = rows.with_format("arrow").map(
-            encode,
-            batched=True,
-            batch_size=self._kind.rows_at_once,
-            writer_batch_size=None,
-            remove_columns=rows.column_names,
-            keep_in_memory=True,
-            new_fingerprint=key,
-        )
-        examples = mapped.data.table
+            batches.append(encoded)
+        examples = pa.concat_tables(batches)
         if REASON not in examples.column_names:
             return examples, REJECTS.empty_table()
         unfit = examples[REASON].is_valid()

@@ -54,8 +54,8 @@ class Store(Source):
     def exists(self, key: str) -> bool: ...
 
     @abstractmethod
-    def write(self, key: str, data: Data, durable: bool = True) -> None:
-        """Unless `durable`, a power cut may leave the file damaged."""
+    def write(self, key: str, *parts: Data, durable: bool = True) -> None:
+        """Store the parts end to end. Unless `durable`, a power cut may leave the file damaged."""
 
     @abstractmethod
     def swap(self, key: str, data: bytes, tag: str | None) -> bool:

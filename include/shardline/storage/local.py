@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import os
 import secrets
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -77,17 +78,19 @@ class LocalStore(Store):
     def exists(self, key: str) -> bool:
         return os.path.isfile(self.uri(key))
 
-    def write(self, key: str, data: Data, durable: bool = True) -> None:
+    def write(self, key: str, *parts: Data, durable: bool = True) -> None:
         path = Path(self.uri(key))
         draft = path.with_name(f".{secrets.token_hex(8)}.draft")
         with self._explained("write", key):
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with open(draft, "wb") as file:
-                    file.write(data)
+                    file.writelines(parts)
                     if durable:
                         file.flush()
                         os.fsync(file.fileno())
+                        if sys.platform == "linux":  # so that shards do not push the cleaned rows out of memory
+                            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)

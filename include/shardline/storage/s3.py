@@ -104,10 +104,10 @@ class S3Store(Store):
             return True
         return False
 
-    def write(self, key: str, data: Data, durable: bool = True) -> None:
+    def write(self, key: str, *parts: Data, durable: bool = True) -> None:
         config = TransferConfig(multipart_threshold=PART_BYTES, multipart_chunksize=PART_BYTES, max_concurrency=4)
         with self._explained("write", key):
-            self._s3.upload_fileobj(io.BytesIO(data), self._bucket, self._prefix + key, Config=config)
+            self._s3.upload_fileobj(io.BytesIO(b"".join(parts)), self._bucket, self._prefix + key, Config=config)
 
     def swap(self, key: str, data: bytes, tag: str | None) -> bool:
         condition: dict[str, Any] = {"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag}

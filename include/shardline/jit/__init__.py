@@ -1,0 +1,45 @@
+"""What Numba kernels are made of."""
+
+from shardline.jit.buffers import PADDING, padded, scratch, text_buffers
+from shardline.jit.compiling import Array, kernel, sources_hash, start_numba, step
+from shardline.jit.scalars import (
+    GOLDEN,
+    HIGH_BITS,
+    ONES,
+    at,
+    first_bytes,
+    plus,
+    put,
+    read_character,
+    shift_right,
+    times,
+)
+from shardline.jit.vectors import copy8, leading_letters, load8, lowest_bit, places_of, prefetch
+
+__all__ = [
+    "GOLDEN",
+    "HIGH_BITS",
+    "ONES",
+    "PADDING",
+    "Array",
+    "at",
+    "copy8",
+    "first_bytes",
+    "kernel",
+    "leading_letters",
+    "load8",
+    "lowest_bit",
+    "padded",
+    "places_of",
+    "plus",
+    "prefetch",
+    "put",
+    "read_character",
+    "scratch",
+    "shift_right",
+    "sources_hash",
+    "start_numba",
+    "step",
+    "text_buffers",
+    "times",
+]
