@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shardline.catalog.version import open_version
     from shardline.errors import ShardlineError
+    from shardline.stages.runner import build
     from shardline.training.collators import Collator
     from shardline.training.dataset import load
     from shardline.training.loader import Loader
     from shardline.training.loss import weight_tensor, weighted_loss
 
-__all__ = ["Collator", "Loader", "ShardlineError", "load", "open_version", "weight_tensor", "weighted_loss"]
+__all__ = ["Collator", "Loader", "ShardlineError", "build", "load", "open_version", "weight_tensor", "weighted_loss"]
 
 _HOMES = {
     "Collator": "shardline.training.collators",
     "Loader": "shardline.training.loader",
     "ShardlineError": "shardline.errors",
+    "build": "shardline.stages.runner",
     "load": "shardline.training.dataset",
     "open_version": "shardline.catalog.version",
     "weight_tensor": "shardline.training.loss",

@@ -2,9 +2,10 @@
 
 from datetime import date
 from itertools import chain
+from pathlib import Path
 
 from shardline.catalog.leases import Lease
-from shardline.spec import Spec
+from shardline.spec import Spec, load_spec
 from shardline.stages.artifacts import CacheLost
 from shardline.stages.check import check
 from shardline.stages.clean import clean
@@ -18,7 +19,9 @@ from shardline.storage import open_store
 _FRESH_STARTS = 3
 
 
-def build(spec: Spec, day: date | None = None, progress: Progress = logged_progress) -> Summary:
+def build(spec: Spec | str | Path, day: date | None = None, progress: Progress = logged_progress) -> Summary:
+    """What `shardline build` does: publish the days up to `day`, or every day present."""
+    spec = spec if isinstance(spec, Spec) else load_spec(spec)
     for _ in range(_FRESH_STARTS):
         try:
             return _build(spec, day, progress)
