@@ -121,7 +121,10 @@ def redis(folder):
 
 @contextmanager
 def proxy(endpoint, interfere=lambda method, path: None):
-    """Passes requests on to a test server and lists them. `interfere` may answer "refuse" or "lose the reply"."""
+    """Passes requests on to a test server and lists them.
+
+    `interfere` may answer "refuse", "lose the reply", or a status and a body to send instead.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def relay(self):
@@ -129,6 +132,12 @@ def proxy(endpoint, interfere=lambda method, path: None):
             requests.append((self.command, self.path))
             if (fault := interfere(self.command, self.path)) == "refuse":
                 return self.send_error(503)
+            if isinstance(fault, tuple):
+                self.send_response_only(fault[0])
+                self.send_header("Content-Length", str(len(fault[1])))
+                self.send_header("Connection", "close")
+                self.end_headers()
+                return self.wfile.write(fault[1].encode())
             with closing(HTTPConnection(endpoint.removeprefix("http://"))) as server:
                 server.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
                 reply = server.getresponse()

@@ -2,6 +2,8 @@
 
 import io
 import os
+import random
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -11,6 +13,7 @@ import boto3
 from boto3.s3.transfer import TransferConfig
 from botocore import exceptions
 from botocore.config import Config
+from urllib3.exceptions import SSLError
 
 from shardline.errors import AccessError, ShardlineError, TransientError
 from shardline.storage.base import Data, Entry, Store
@@ -23,10 +26,36 @@ _ATTEMPTS = 6
 _KEYS_PER_DELETE = 1000
 _KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _ABSENT = {"NoSuchKey", "404"}
-# AWS answers 409 when another conditional write to the key is in flight.
-_OVERTAKEN = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
-_BROKEN_BODY = (exceptions.ResponseStreamingError, exceptions.IncompleteReadError, exceptions.ReadTimeoutError)
+_OVERTAKEN = {"PreconditionFailed", "NoSuchKey"}
+# 409: another request to the key was in flight. It may have been a delete, or have failed too, so nothing is settled.
+_CONFLICT = {"ConditionalRequestConflict", "OperationAborted"}
+# botocore wraps urllib3's other errors in a body, but not those of TLS.
+_BROKEN_BODY = (
+    exceptions.ResponseStreamingError,
+    exceptions.IncompleteReadError,
+    exceptions.ReadTimeoutError,
+    SSLError,
+)
 _PASSING = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.CredentialRetrievalError, *_BROKEN_BODY)
+# Faults that pass, but come with no status, or with one below 500.
+_PASSING_CODES = {
+    *_CONFLICT,
+    *("InternalError", "ServiceUnavailable", "SlowDown", "ThrottlingException", "KMS.ThrottlingException"),
+    *("RequestTimeout", "IncompleteBody", "NoSuchUpload", "ExpiredToken", "TokenRefreshRequired"),
+    "400",  # a reply to HEAD has no body, so this is all that is seen of an expired token
+}
+_FIXES = {
+    "NoSuchBucket": "Create the bucket or correct the URI.",
+    "InvalidObjectState": "The object is archived. Restore it, and keep lifecycle rules from archiving files in use.",
+    "RequestTimeTooSkewed": "Set this machine's clock.",
+    "KeyTooLongError": "A key may have 1,024 bytes. Shorten the URI.",
+    "PermanentRedirect": "Set AWS_DEFAULT_REGION to the bucket's region, and check AWS_ENDPOINT_URL.",
+    "AuthorizationHeaderMalformed": "Set AWS_DEFAULT_REGION to the bucket's region.",
+    "NotImplemented": "This server lacks a part of S3, such as conditional writes. Use another server.",
+    "AccessDenied": (
+        "Check the URI, the credentials and their rights. Without s3:ListBucket, an absent file gets this answer too."
+    ),
+}
 
 
 @cache
@@ -112,8 +141,11 @@ class S3Store(Store):
     def swap(self, key: str, data: bytes, tag: str | None) -> bool:
         condition: dict[str, Any] = {"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag}
         with self._explained("write", key), _ignoring(_OVERTAKEN):
-            self._s3.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data, **condition)
-            return True
+            for attempt in range(1, _ATTEMPTS + 1):
+                with _ignoring(_CONFLICT if attempt < _ATTEMPTS else set()):
+                    self._s3.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data, **condition)
+                    return True
+                time.sleep(random.uniform(0, 0.05 * 2**attempt))
         return False
 
     def delete(self, keys: Iterable[str]) -> None:
@@ -123,13 +155,14 @@ class S3Store(Store):
             with self._explained("delete below", ""):
                 reply = self._s3.delete_objects(Bucket=self._bucket, Delete={"Objects": batch, "Quiet": True})
             for failure in reply.get("Errors", []):
-                raise AccessError(f"Cannot delete s3://{self._bucket}/{failure['Key']}: {failure['Code']}.")
+                if failure["Code"] not in _ABSENT:  # some servers report what S3 passes over
+                    raise _explain_answer(f"Cannot delete s3://{self._bucket}/{failure['Key']}", failure["Code"])
 
     @contextmanager
     def _explained(self, verb: str, key: str) -> Iterator[None]:
         try:
             yield
-        except (exceptions.BotoCoreError, exceptions.ClientError) as error:
+        except (exceptions.BotoCoreError, exceptions.ClientError, SSLError) as error:
             raise _explain(f"Cannot {verb} {self.uri(key)}", error) from error
 
 
@@ -183,11 +216,12 @@ def _explain(problem: str, error: Exception) -> ShardlineError:
         return AccessError(
             f"{problem}: {error}. Check the URI, and set the usual AWS variables, a profile or airflow.conn_id."
         )
+    return _explain_answer(problem, _code(error), error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
+
+
+def _explain_answer(problem: str, code: str, status: int = 0) -> ShardlineError:
     # Only the code is shown: some servers repeat the access key in their message.
-    code, status = _code(error), error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-    if status >= 500 or status in (408, 429) or code in ("RequestTimeout", "ExpiredToken"):
-        return TransientError(f"{problem}: the server answered {code}. Run again.")
-    fix = (
-        "Create the bucket or correct the URI." if code == "NoSuchBucket" else "Check the credentials and their rights."
-    )
-    return AccessError(f"{problem}: the server answered {code}. {fix}")
+    answer = f"{problem}: the server answered {code}."
+    if code not in _FIXES and (status >= 500 or status in (408, 429) or code in _PASSING_CODES):
+        return TransientError(f"{answer} Run again.")
+    return AccessError(f"{answer} {_FIXES.get(code, 'Check the credentials and their rights.')}")
