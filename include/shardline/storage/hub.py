@@ -1,14 +1,16 @@
 """Data files in a Hugging Face repository, as `hf://datasets/OWNER/NAME[@REVISION]/PATH`."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
+from urllib.parse import unquote
 
-from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_download, hf_hub_url
-from huggingface_hub.errors import EntryNotFoundError, RepositoryNotFoundError, RevisionNotFoundError
+from huggingface_hub import HfApi, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
 
 from shardline.errors import AccessError, ShardlineError, TransientError
 from shardline.storage.base import Entry, Source
+from shardline.storage.listing import HUB_REPOSITORY
 
 
 class HubSource(Source):
@@ -16,14 +18,12 @@ class HubSource(Source):
 
     def __init__(self, root: str) -> None:
         self.root = root.rstrip("/")
-        parts = self.root.removeprefix("hf://").split("/")
-        self._type = "dataset" if parts[0] == "datasets" else "model"
-        parts = parts[self._type == "dataset" :]
-        if len(parts) < 2:
+        if not (named := re.match(HUB_REPOSITORY, self.root)):
             raise AccessError(f"{root} names no repository. Write hf://datasets/OWNER/NAME/PATH.")
-        self._repo, _, revision = "/".join(parts[:2]).partition("@")
-        self._revision = revision or None
-        self._folder = "".join(f"{part}/" for part in parts[2:])
+        self._type = "dataset" if named["datasets"] else "model"
+        self._repo = named["repository"]
+        self._revision = unquote(named["revision"] or "") or None  # the client quotes it itself
+        self._folder = f"{self.root[named.end() :]}/".removeprefix("/")
 
     def list(self, prefix: str = "") -> Iterator[Entry]:
         with self._explained(prefix):
@@ -44,17 +44,21 @@ class HubSource(Source):
     def _describe(self, key: str) -> tuple[Entry, str | None]:
         url = hf_hub_url(self._repo, self._folder + key, repo_type=self._type, revision=self._revision)
         facts = get_hf_file_metadata(url)
-        return Entry(key, facts.size or 0, facts.etag or ""), facts.commit_hash
+        if facts.size is None:  # or it would be passed over as empty
+            raise AccessError(f"The Hub gave no size for {self.uri(key)}. Check HF_ENDPOINT and any proxy.")
+        return Entry(key, facts.size, facts.etag or ""), facts.commit_hash
 
     @contextmanager
     def _explained(self, key: str) -> Iterator[None]:
         try:
             yield
-        except (RepositoryNotFoundError, RevisionNotFoundError, EntryNotFoundError) as error:
-            raise AccessError(
-                f"{self.uri(key)} is not on the Hub, or is private. Correct the URI, or set HF_TOKEN."
-            ) from error
         except ShardlineError:
             raise
         except Exception as error:  # the client passes on whatever its HTTP library raises
+            # By status, since the client also calls a download that found no network "entry not found".
+            status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
+            if status in (400, 401, 403, 404) or isinstance(error, errors.HFValidationError):
+                raise AccessError(
+                    f"{self.uri(key)} is not on the Hub, or is private. Correct the URI, or set HF_TOKEN."
+                ) from error
             raise TransientError(f"Cannot read {self.uri(key)}: {error}. Run again.") from error

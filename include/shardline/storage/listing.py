@@ -9,6 +9,10 @@ from shardline.errors import InputError
 from shardline.spec.source import DATE_MARK
 from shardline.storage import Entry, open_source
 
+# The Hub's own revisions, of pull requests and of its Parquet copies, are the only ones written with slashes.
+HUB_REPOSITORY = (
+    r"hf://(?P<datasets>datasets/)?+(?P<repository>[^/]+/[^/@]+)(?:@(?P<revision>refs/(?:convert|pr)/[^/]+|[^/]*))?"
+)
 _WILDCARD = re.compile(r"\{date\}|\*\*/|\*+|\?|\[[^\]/]+\](?=[^/]*\.[^/]*$)")
 _LITTER = re.compile(r"(^|/)(\.|~\$|_[^/=]*/)|(_\$folder\$|\.crc|\.tmp|\._COPYING_)$")
 _MARKER = re.compile(
@@ -70,7 +74,7 @@ def _excluded(uri: str, chosen_from: int, globs: Sequence[re.Pattern[str]]) -> b
 
 def _split(uri: str, literal_end: int) -> tuple[str, str, str]:
     """The folder to list, the start that all wanted keys share, and the pattern of those keys."""
-    scheme = re.match(r"s3://[^/]+|hf://(datasets/)?[^/]+/[^/]+", uri)
+    scheme = re.match(f"s3://[^/]+|{HUB_REPOSITORY}", uri)
     cut = max(uri.rfind("/", 0, literal_end), scheme.end() if scheme else 0)
     return uri[:cut] or "/", uri[cut + 1 : literal_end], uri[cut + 1 :]
 
