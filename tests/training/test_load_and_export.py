@@ -1,4 +1,5 @@
 import json
+import pickle
 import struct
 import subprocess
 import sys
@@ -70,6 +71,19 @@ def test_the_cache_is_shared_bounded_and_checked(days, downloads, monkeypatch):
     Path(days.out, second.path).write_bytes(b"not the shard")
     with pytest.raises(DatasetError, match="is damaged"):
         shardline.load(days.out)
+
+
+def test_the_results_of_map_last_as_long_as_their_process(days, downloads, tmp_path, monkeypatch):
+    code = f"import shardline; shardline.load({days.out!r}, split='validation').map(lambda row: dict(n=0))"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    (abandoned,) = (tmp_path / "cache").rglob("cache-*.arrow")
+    counted = shardline.load(days.out, split="train").map(lambda row: {"n": len(row["input_ids"])})
+    assert abandoned.exists()
+
+    monkeypatch.setenv("SHARDLINE_CACHE_GB", "0")
+    assert shardline.load(days.out, split="test").cleanup_cache_files() == 0
+    assert not abandoned.exists()
+    assert pickle.loads(pickle.dumps(counted)).to_list() == counted.to_list()  # as a worker gets it
 
 
 def test_the_files_open_without_shardline(days, tmp_path):

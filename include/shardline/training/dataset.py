@@ -84,7 +84,7 @@ def _load_slice(version: Version, split: str, start: int, stop: int | None, resa
 
 def _mapped(version: Version, split: str, shards: list[Shard]) -> Dataset:
     key = key_of(version.id, split, shards)
-    _in_use[key] = LocalShards(version, shards)
+    _in_use[key] = LocalShards(version, shards, workspace=key)
     table = concat_tables([MemoryMappedTable.from_file(str(path)) for path in _in_use[key].paths])
     info = DatasetInfo(features=_features(version, table.schema), dataset_name=version.manifest.name)
     return Dataset(table, info, split=split, fingerprint=key)

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import secrets
+import shutil
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -23,38 +24,64 @@ _DOWNLOADS_AT_ONCE = 8
 
 
 class LocalShards:
-    """The paths of some shards. Nothing evicts them until this is closed, or its process ends."""
+    """The paths of some shards. Nothing evicts them until this is closed, or its process ends.
 
-    def __init__(self, version: Version, shards: Sequence[Shard]) -> None:
+    With a `workspace` name, the first path leads through a folder of that name, which is kept and evicted as a shard
+    is. `datasets` writes the results of `map` and the like beside a dataset's first file, and so in there.
+    """
+
+    def __init__(self, version: Version, shards: Sequence[Shard], workspace: str | None = None) -> None:
         self._folder = cache_root() / "shards"
         self._folder.mkdir(exist_ok=True)
         form = f"{version.manifest.kind}-{len(version.labels) * version.manifest.multi_label}"
         self.paths = [self._folder / f"{shard.sha256[:32]}-{form}.arrow" for shard in shards]
+        own = [self._folder / f"{workspace}.work"] if workspace else []
         with _locked(self._folder / "evicting"):
             # One locked list, since a lock on each shard could run out of file descriptors.
             self._claim = (self._folder / f"{secrets.token_hex(8)}.claim").open("w")
             fcntl.flock(self._claim, fcntl.LOCK_EX)
-            print(*(path.name for path in self.paths), file=self._claim, flush=True)
+            print(*(path.name for path in (*self.paths, *own)), file=self._claim, flush=True)
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
             list(pool.map(lambda shard, path: _fetch(version, shard, path), shards, self.paths))
+        if own:
+            self.paths[0] = _linked(self.paths[0], own[0])
         self._evict()
 
     def close(self) -> None:
         self._claim.close()
 
     def _evict(self) -> None:
-        """Delete the least recently used shards that nobody claims, until the cache is within its bound."""
+        """Delete the least recently used of what nobody claims, until the cache is within its bound."""
         with _locked(self._folder / "evicting"):
             claimed = {name for claim in self._folder.glob("*.claim") for name in _claimed_by(claim)}
-            files = sorted(
-                (path.stat().st_mtime_ns, path.stat().st_size, path) for path in self._folder.glob("*.arrow")
-            )
+            kept = (*self._folder.glob("*.arrow"), *self._folder.glob("*.work"))
+            files = sorted((path.stat().st_mtime_ns, _size(path), path) for path in kept)
             excess = sum(size for _, size, _ in files) - float(os.environ.get("SHARDLINE_CACHE_GB", _DEFAULT_GB)) * 1e9
             for _, size, path in files:
                 if excess > 0 and path.name not in claimed:
-                    path.unlink()
-                    path.with_suffix(".lock").unlink(missing_ok=True)
+                    if path.is_dir():
+                        shutil.rmtree(path, ignore_errors=True)
+                    else:
+                        path.unlink()
+                        path.with_suffix(".lock").unlink(missing_ok=True)
                     excess -= size
+
+
+def _linked(path: Path, folder: Path) -> Path:
+    link = folder / path.name
+    with suppress(OSError):  # the link is there already, or this file system has none
+        folder.mkdir(exist_ok=True)
+        os.utime(folder)
+        link.symlink_to(Path("..", path.name))
+    return link if link.exists() else path
+
+
+def _size(path: Path) -> int:
+    size = 0
+    for file in path.glob("*") if path.is_dir() else [path]:
+        with suppress(FileNotFoundError):  # a running `map` renames its files
+            size += file.lstat().st_size
+    return size
 
 
 @contextmanager
