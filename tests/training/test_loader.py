@@ -4,6 +4,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -106,3 +107,31 @@ def test_the_loader_resamples_as_load_does(project):
     )
     expected = shardline.load(project.out, split="train")["input_ids"]
     assert sorted(row for batch in batches for row in batch) == sorted(map(tuple, expected))
+
+
+@pytest.mark.parametrize("form", ["classes", "text", "packed"])
+def test_a_rank_with_no_row_can_take_the_step_and_adds_nothing(project, form):
+    from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, BertConfig, GPT2Config
+
+    project.write("a.csv", make_rows(3, labels="ab")).set(split={"ratios": {"train": 1}})
+    if form == "classes":
+        sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+        model = AutoModelForSequenceClassification.from_config(BertConfig(**sizes))
+    else:
+        project.set(task={"kind": "text"}, tokenizer={"name": "openai-community/gpt2", "pack": form == "packed"})
+        model = AutoModelForCausalLM.from_config(GPT2Config(n_embd=8, n_layer=1, n_head=1))
+    options = {"batch_size": 8, "drop_last": False, "rank": 0, "world_size": 8, "pad_to_multiple_of": 4}
+    with pytest.warns(UserWarning, match="fill_empty"):
+        (empty,) = Loader(project.build().uri, **options)
+    assert len(empty["input_ids"]) == 0
+
+    (filler,) = Loader(project.out, fill_empty=True, **options)
+    assert filler.keys() == empty.keys()
+    model(**filler).loss.backward()
+    assert all(torch.equal(each.grad, torch.zeros_like(each)) for each in model.parameters())
+
+
+def test_multi_label_data_has_no_filler(project):
+    project.write("a.csv", make_rows(20, labels=["a", "a,b"])).set(task={"multi_label": True})
+    with pytest.raises(ValueError, match="two rows a rank"):
+        Loader(project.build().uri, batch_size=2, fill_empty=True)

@@ -60,6 +60,15 @@ class Collator:
             batches.append(batch if "position_ids" in batch else batch | {"attention_mask": filled.astype(np.int64)})
         return batches
 
+    def filler(self, empty: Batch) -> Batch:
+        """One row in place of none. It has no gradient, but lets a rank take the step with the others."""
+        # Attended to, since a mean over no tokens is NaN, and so would its gradient be.
+        fill = {"input_ids": self.pad_id, "labels": IGNORED, "attention_mask": 1}
+        row = {name: np.full((1, *each.shape[1:]), fill.get(name, 0), each.dtype) for name, each in empty.items()}
+        if "position_ids" in row:
+            row["position_ids"][0] = np.arange(row["position_ids"].shape[1])
+        return row
+
     def _by_token(self, columns: Mapping[str, pa.Array]) -> dict[str, tuple[NDArray[Any], int]]:
         """Each column's values, end to end, and what it is padded with."""
 

@@ -1,6 +1,7 @@
 """Collated batches straight from Arrow, that resume exactly on any number of ranks."""
 
 import os
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -46,6 +47,9 @@ class Loader:
 
     `batch_size` rows, or `batch_tokens` tokens with padding, make one step of all ranks together, so the global batches
     are the same on any number of ranks. `workers` threads prepare batches ahead.
+
+    Where a step has fewer rows than there are ranks, some get a batch of no rows, or with `fill_empty` one row of
+    padding whose labels are all ignored.
     """
 
     def __init__(
@@ -59,6 +63,7 @@ class Loader:
         by_length: bool = False,
         shuffle: bool | None = None,
         drop_last: bool | None = None,
+        fill_empty: bool = False,
         seed: int = 0,
         window_shards: int = 8,
         resample: bool = True,
@@ -73,6 +78,7 @@ class Loader:
         self._resampling = resampling_of(self.version, split, resample)
         self._collator = Collator.of(self.version, pad_to_multiple_of)
         self._workers, self._numpy, self._position = workers, numpy, _Position()
+        self._fill_empty = fill_empty
         usual_rank, usual_world = rank_and_world()
         self._rank, self._world = usual_rank if rank is None else rank, world_size or usual_world
         shuffle, drop_last = (split == "train" if given is None else given for given in (shuffle, drop_last))
@@ -86,6 +92,11 @@ class Loader:
             raise ValueError(f"batch_size is for all {self._world} ranks together, and each of them needs a row.")
         if batch_tokens is not None and batch_tokens < (least := 2 * self._world * self.version.manifest.max_length):
             raise ValueError(f"batch_tokens must be at least {least}, so that every rank always gets a row.")
+        if fill_empty and self.version.manifest.multi_label:
+            raise ValueError(
+                "fill_empty needs a label that the loss ignores, and multi-label data has none. "
+                "Give a batch_size of at least two rows a rank instead."
+            )
         if batch_size and drop_last and not self._resampling and len(self) == 0:
             raise ValueError(f"{split} has fewer than {batch_size} rows. Lower batch_size, or pass drop_last=False.")
 
@@ -131,9 +142,22 @@ class Loader:
             for batch in self._collated(window, done):
                 done += 1
                 self._position = _Position(start.epoch, number, done) if done < len(window.batches) else after
+                if not len(batch["input_ids"]):
+                    batch = self._instead_of_empty(batch)
                 yield batch if self._numpy else as_tensors(batch)
             if not window.batches:
                 self._position = after
+
+    def _instead_of_empty(self, batch: Batch) -> Batch:
+        if self._fill_empty:
+            return self._collator.filler(batch)
+        if self._split == "train":
+            warnings.warn(
+                "This rank has no row in this step. Most models refuse an empty batch, and a rank that skips backward "
+                "leaves the others waiting. To train, give the Loader fill_empty=True or drop_last=True.",
+                stacklevel=3,
+            )
+        return batch
 
     def _windows(self) -> list[Rows]:
         return partitioning.windows_of([shard.tokens for shard in self._shards], self._batching, self.epoch)
