@@ -107,9 +107,10 @@ def _fetch(version: Version, shard: Shard, path: Path) -> None:
                 return path.touch()
         table, draft = training_rows(version, shard), path.with_suffix(".draft")
         try:
-            with pa.OSFile(str(draft), "wb") as file:
+            with draft.open("wb") as file:  # not pa.OSFile, whose fileno() fails in PyArrow 21
                 with pa.ipc.new_stream(file, table.schema) as writer:
                     writer.write_table(table)
+                file.flush()
                 os.fsync(file.fileno())
             draft.rename(path)
         except OSError as error:
