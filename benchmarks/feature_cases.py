@@ -130,6 +130,6 @@ CASES = {
     "stratify": Case(ONE_FILE, {"split": {"stratify": True}}),
     "decontaminate": Case(
         "dirty",
-        {"split": {"decontaminate": {"uri": str(Path(__file__).parents[1] / "include/sample/tickets")}}},
+        {"split": {"decontaminate": {"uri": str(Path(__file__).parents[1] / "include/sample/tickets/dt=2026-12-01")}}},
     ),
 }
