@@ -62,6 +62,12 @@ def test_parquet():
         read("a", as_parquet(table)[:-9], columns)
 
 
+def test_parquet_with_a_damaged_column_name():
+    data = as_parquet(pa.table({"text": ["one"], "label": ["a"]})).replace(b"label", b"la\xffel")
+    with pytest.raises(InputError, match="damaged or cut off"):
+        read("a", data)
+
+
 @pytest.mark.parametrize("block_bytes", [1, 5, 1000])
 @pytest.mark.parametrize(
     ("record", "expected"),
@@ -74,6 +80,13 @@ def test_parquet():
 def test_plain_text(record, expected, block_bytes):
     content = "\ufeffa, b\r\nc\r\n\r\nd\r\n"
     assert read("a.txt", content, [Column("text")], block_bytes, plain_text=True, text_record=record) == expected
+
+
+@pytest.mark.parametrize("block_bytes", [*range(1, 9), 1000])
+def test_paragraphs_start_after_all_their_blank_lines(block_bytes):
+    options = {"plain_text": True, "text_record": "paragraph"}
+    result = read("a.txt", "\na\n\n\nb\n\n \n\n c", [Column("text")], block_bytes, **options)
+    assert result == ([("a",), ("b",), (" c",)], [2, 5, 9], [])
 
 
 def test_a_file_on_the_hub():

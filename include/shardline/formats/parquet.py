@@ -42,7 +42,7 @@ def read_parquet(request: Request, file: BinaryIO) -> Iterator[Records]:
             ]
             yield Records(np.arange(line, line + len(table)), columns, [], sum(column.nbytes for column in columns))
             line += len(table)
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise request.damaged(error) from error
 
 

@@ -18,6 +18,7 @@ _WHOLE_RECORDS = {
     "file": re.compile(b""),
 }
 _SEPARATORS = {"line": r"\n", "paragraph": r"\n[ \t]*\n"}
+_BLANK_FIRST_LINE = r"^[ \t]*\n"
 
 
 def read_plain(stream: TextStream) -> Iterator[Records]:
@@ -39,6 +40,9 @@ def read_plain(stream: TextStream) -> Iterator[Records]:
         heights = pc.count_substring(texts, "\n").to_numpy() + (2 if record == "paragraph" else 1)
         lines = stream.line + np.cumsum(heights) - heights
         stream.line += block.count(b"\n")
+        if record == "paragraph":  # of a run of blank lines, the split may leave one, by where the block began
+            lines += pc.match_substring_regex(texts, _BLANK_FIRST_LINE).to_numpy(zero_copy_only=False)
+            texts = pc.replace_substring_regex(texts, _BLANK_FIRST_LINE, "", max_replacements=1)
 
         blank = pc.equal(pc.utf8_trim_whitespace(texts), "").to_numpy(zero_copy_only=False)
         rejects = [Reject(line, Reason.BLANK_LINE, "") for line in lines[blank].tolist()] if record == "line" else []
