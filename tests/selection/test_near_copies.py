@@ -1,8 +1,11 @@
 import random
 
+import numpy as np
 import pytest
 
 from benchmarks.near_copies import found_among, found_share
+from shardline.selection.fates import NEAR_COPY, TEST, VALIDATION
+from shardline.selection.near_copies import BANDS, Search, set_aside_near_copies
 
 
 def test_recall_at_a_similarity_of_nine_tenths():
@@ -28,3 +31,12 @@ def test_case_punctuation_and_composition_are_ignored_but_symbols_alone_are_not_
 def test_every_copy_of_a_template_is_found():
     template = " ".join(f"word{number}" for number in range(80))
     assert found_among([f"{template} {n}" for n in range(20_000)], [f"{template} x{n}" for n in range(20_000)]) == 1
+
+
+def test_a_given_row_that_repeats_within_its_split_is_still_compared_with_the_others():
+    signatures = np.zeros((3, BANDS), np.uint32)
+    # Both are near the last row and not near each other, and the second shares only the first band with it.
+    signatures[0, 1:], signatures[1, 1:] = 0x01, 0x10
+    fates = np.array([TEST, VALIDATION, TEST], np.uint8)
+    set_aside_near_copies(Search(signatures, signatures.view(np.int64), fates, np.zeros(3, np.int32), True, True), 3, 1)
+    assert fates.tolist() == [TEST, VALIDATION, NEAR_COPY]

@@ -79,7 +79,7 @@ def _are_near(search: Search, row: int, other: int) -> bool:
 
 
 @step
-def _search_bucket(search: Search, row: int, band: int, table: Array) -> tuple[int, int, int]:
+def _search_bucket(search: Search, row: int, band: int, table: Array, within_splits: bool) -> tuple[int, int, int]:
     """The row's fate given the earlier rows of one bucket, its entry, and the slot for that (or -1 if it is full)."""
     split = at(search.fates, row)
     hashed = times(search.signatures[row, band] << 4 | band, GOLDEN)
@@ -90,9 +90,7 @@ def _search_bucket(search: Search, row: int, band: int, table: Array) -> tuple[i
             other, same_split = (entry & 0xFFFFFFFF) >> 2, entry & 3 == split
             alike += same_split
             wanted = (
-                search.within_splits and search.classes[row] == search.classes[other]
-                if same_split
-                else search.across_splits
+                within_splits and search.classes[row] == search.classes[other] if same_split else search.across_splits
             )
             if wanted and _are_near(search, row, other):
                 return NEAR_DUPLICATE if same_split else NEAR_COPY, 0, -1
@@ -105,11 +103,10 @@ def _settle(search: Search, contested: Array, table: Array, pending: Array, exem
     """In order, so that a row is only ever set aside for one that stays. `table` holds those, by bucket."""
     for row in range(len(contested)):
         bands, count, fate = at(contested, row), 0, at(search.fates, row)
+        within_splits = search.within_splits and row >= exempt
         for band in range(BANDS if bands else 0):
             if bands >> band & 1:
-                fate, pending[count, 0], pending[count, 1] = _search_bucket(search, row, band, table)
-                if fate == NEAR_DUPLICATE and row < exempt:
-                    fate = at(search.fates, row)
+                fate, pending[count, 0], pending[count, 1] = _search_bucket(search, row, band, table, within_splits)
                 if fate > TEST:
                     break
                 count += pending[count, 1] >= 0
