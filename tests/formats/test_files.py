@@ -62,6 +62,13 @@ def test_parquet():
         read("a", as_parquet(table)[:-9], columns)
 
 
+@pytest.mark.parametrize(("time", "zone"), [(1 << 62, None), (0, "No/Where")])
+def test_parquet_with_a_nested_time_that_python_cannot_hold(time, zone):
+    table = pa.table({"times": pa.array([[time]], pa.list_(pa.timestamp("us", zone)))})
+    with pytest.raises(InputError, match="'times' holds a value that cannot be read"):
+        read("a", as_parquet(table), [Column("times", Holds.ANYTHING)])
+
+
 def test_parquet_with_a_damaged_column_name():
     data = as_parquet(pa.table({"text": ["one"], "label": ["a"]})).replace(b"label", b"la\xffel")
     with pytest.raises(InputError, match="damaged or cut off"):

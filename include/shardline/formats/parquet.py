@@ -69,9 +69,14 @@ def _as_text(request: Request, column: Column, values: pa.Array) -> pa.Array:
     if pa.types.is_nested(values.type):
         if column.holds is not Holds.ANYTHING:
             raise InputError(f"{request.uri}: the column {column.name!r} holds {values.type}. Name a column of text.")
-        cells = [
-            None if value is None else orjson.dumps(_without_nulls(value), default=str) for value in values.to_pylist()
-        ]
+        try:
+            nested = values.to_pylist()
+        except (OverflowError, KeyError, ValueError) as error:  # such as the year 10000, or an unknown time zone
+            raise InputError(
+                f"{request.uri}: the column {column.name!r} holds a value that cannot be read ({error}). "
+                "Save the column as text, or leave it out of the spec."
+            ) from error
+        cells = [None if value is None else orjson.dumps(_without_nulls(value), default=str) for value in nested]
         return pa.array(cells, pa.large_string())
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
