@@ -40,3 +40,7 @@ def test_a_given_row_that_repeats_within_its_split_is_still_compared_with_the_ot
     fates = np.array([TEST, VALIDATION, TEST], np.uint8)
     set_aside_near_copies(Search(signatures, signatures.view(np.int64), fates, np.zeros(3, np.int32), True, True), 3, 1)
     assert fates.tolist() == [TEST, VALIDATION, NEAR_COPY]
+
+
+def test_wide_digits_among_unspaced_letters_are_like_plain_ones():
+    assert found_among(["3月17日に届いた"], ["３月１７日に届いた"]) == 1

@@ -41,6 +41,7 @@ def _find_words(text: Array, position: int, stop: int, table: Folding, words: Ar
             kind, letter = at(table.folded, index) >> KIND_SHIFT, at(table.folded, index) & POINT_MASK
             if kind == LETTER:
                 word = _extend(word, times(letter, GOLDEN))
+                letters *= letter >= 0x80  # what folds to ASCII ends a run of unspaced letters, as ASCII does
                 continue
             put(words, count, word)
             count, word = count + (word != 0), 0
