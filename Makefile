@@ -1,6 +1,7 @@
 # Needs only Python 3.11 or later and make. Everything is installed into .venv.
 PYTHON ?= python3
 PORT ?= 8080
+FUZZ ?= --seconds 300
 BIN := $(CURDIR)/.venv/bin
 
 AIRFLOW := AIRFLOW_HOME="$(CURDIR)/.airflow" \
@@ -13,7 +14,7 @@ AIRFLOW := AIRFLOW_HOME="$(CURDIR)/.airflow" \
 	HF_HUB_DISABLE_TELEMETRY=1 \
 	SHARDLINE_BIN="$(BIN)" PATH="$(CURDIR)/scripts/loopback:$$PATH" airflow
 
-.PHONY: demo airflow test integration lint
+.PHONY: demo airflow test integration fuzz lint
 
 demo: .venv/has-airflow  ## Run the example DAG on include/sample, with no servers
 	@$(AIRFLOW) db migrate >/dev/null
@@ -29,6 +30,9 @@ test: .venv/has-everything
 
 integration: .venv/has-everything  ## Needs the servers that scripts/install-services installs
 	"$(BIN)/pytest" tests/integration
+
+fuzz: .venv/has-everything  ## Random input for the readers and kernels, with bounds checks on
+	"$(BIN)/python" -m tests.fuzz $(FUZZ)
 
 lint: .venv/has-everything
 	"$(BIN)/ruff" check .
