@@ -13,6 +13,14 @@ def some(names: Sequence[str]) -> str:
     return ", ".join(names[:_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def size_of(count: int) -> str:
+    return f"{count / 1e6:,.1f} MB" if count >= 1e5 else f"{count / 1e3:.1f} kB"
+
+
 def printable(text: str) -> str:
     """The text with every character that could steer a terminal spelt out. Line breaks stay."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)

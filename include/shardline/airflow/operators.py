@@ -61,7 +61,7 @@ class WaitOperator(_StageOperator):
 
 
 class GcOperator(_StageOperator):
-    """Deletes what the spec's `airflow.gc` does not keep. Skipped while another build runs."""
+    """Deletes what the spec's `airflow.gc` does not keep. While another build runs, it does nothing."""
 
     stage = "gc"
 
@@ -70,10 +70,7 @@ class GcOperator(_StageOperator):
         self.spec_path = spec_path
 
     def execute(self, context: Context) -> dict[str, Any]:
-        result = self._run_stage(self.spec_path)
-        if "put_off" in result:
-            raise AirflowSkipException(result["put_off"])
-        return result
+        return self._run_stage(self.spec_path)
 
 
 class PlanOperator(_StageOperator):

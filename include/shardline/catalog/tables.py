@@ -16,6 +16,7 @@ FileFormat = Literal["parquet", "arrow"]
 
 REJECTS = pa.schema({"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "record": pa.large_string()})
 _BATCH_BYTES = 4 << 20
+_REJECTS_A_CHUNK = 1 << 20
 
 
 class _Parts(list[Data]):
@@ -79,4 +80,8 @@ def publish_rejects(store: Store, rejects: pa.Table) -> list[StoredFile]:
 
 
 def sorted_rejects(tables: Iterable[pa.Table]) -> pa.Table:
-    return pa.concat_tables(tables).sort_by([("file", "ascending"), ("line", "ascending")])
+    # Sorted with wide offsets, since the names of many millions of rejects come to more than 2 GiB.
+    wide = REJECTS.set(0, pa.field("file", pa.large_string()))
+    ordered = pa.concat_tables(tables).cast(wide).sort_by([("file", "ascending"), ("line", "ascending")])
+    parts = (pa.concat_batches([batch]).cast(REJECTS) for batch in ordered.to_batches(_REJECTS_A_CHUNK))
+    return pa.Table.from_batches(parts, REJECTS)

@@ -4,11 +4,13 @@ import ipaddress
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from itertools import compress
 
 import orjson
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from shardline.cleaning.rewriting import on_suspects, row_by_row
+from shardline.cleaning.rewriting import on_suspects
 
 _NAME = r"A-Za-z0-9\u00c0-\u024f\u0370-\u052f"
 _EMAIL = re.compile(rf"(?<![{_NAME}._%+-])[{_NAME}._%+-]++(?:'[{_NAME}._%+-]++)?@[{_NAME}-]++(?:\.[{_NAME}-]++)++")
@@ -29,12 +31,12 @@ _PHONE = re.compile(
     )(?!\d)""",
     re.VERBOSE,
 )
-# Cheap tests that every match passes, in RE2's syntax.
+# Cheap tests that every match passes, in RE2's syntax. A class as large as `\pL` would make them 25 times slower.
 _SUSPECT = {
     "email": r"@|\\u0040",
-    "card": r"(\p{Nd}[^\pL]{0,3}){13}",
+    "card": r"(\p{Nd}[^A-Za-z\p{Nd}]{0,3}){12}\p{Nd}",
     "ip": r"\p{Nd}\.\p{Nd}+\.\p{Nd}|::|:[0-9A-Fa-f]{1,4}:",
-    "phone": r"(\p{Nd}[^\pL]{0,3}){7}",
+    "phone": r"(\p{Nd}[^A-Za-z\p{Nd}]{0,3}){6}\p{Nd}",
 }
 
 
@@ -93,13 +95,19 @@ def _redact_value(value: object, kinds: Collection[str]) -> object:
     return redacted if (redacted := redact_text(str(value), kinds)) != str(value) else value
 
 
-def redact(texts: pa.Array, kinds: Collection[str]) -> pa.Array:
-    def redact_cell(cell: str) -> str:
-        if cell.startswith(("[", "{")):  # JSON's escapes could hide a value, and a replaced number would break it
-            with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError, RecursionError):
-                value = orjson.loads(cell)
-                if (redacted := _redact_value(value, kinds)) != value:
-                    return orjson.dumps(redacted).decode()
-        return redact_text(cell, kinds)
+def _redact_cell(cell: str, kinds: Collection[str]) -> str:
+    if cell.startswith(("[", "{")):  # JSON's escapes could hide a value, and a replaced number would break it
+        with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError, RecursionError):
+            value = orjson.loads(cell)
+            if (redacted := _redact_value(value, kinds)) != value:
+                return orjson.dumps(redacted).decode()
+    return redact_text(cell, kinds)
 
-    return on_suspects(texts, "|".join(_SUSPECT[kind] for kind in kinds), row_by_row(redact_cell))
+
+def redact(texts: pa.Array, kinds: Collection[str]) -> pa.Array:
+    def redact_suspects(suspects: pa.Array) -> list[str]:
+        tests = (pc.match_substring_regex(suspects, rf"^[\[{{]|{_SUSPECT[kind]}").to_pylist() for kind in kinds)
+        rows = zip(suspects.to_pylist(), *tests, strict=True)
+        return [_redact_cell(cell, list(compress(kinds, possible))) for cell, *possible in rows]
+
+    return on_suspects(texts, "|".join(_SUSPECT[kind] for kind in kinds), redact_suspects)

@@ -4,7 +4,6 @@ import re
 import traceback
 import warnings
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.cleaning.hooks import load_hooks
+from shardline.cleaning.languages import Languages
 from shardline.cleaning.redaction import redact
 from shardline.cleaning.rewriting import rewrites_of
 from shardline.cleaning.sieve import Sieve
@@ -21,7 +21,6 @@ from shardline.reasons import Reason
 from shardline.spec.base import is_internal
 from shardline.spec.cleaning import Clean
 
-_LANGUAGE_CONFIDENCE = 0.5
 _LANGUAGE_CHARS = 1000
 
 
@@ -31,8 +30,7 @@ class Rules:
         self._hooks = load_hooks(settings.hooks)
         self._rewrites = rewrites_of(settings)
         self.changes_text = bool(self._rewrites or settings.redact or settings.hooks.map)
-        if settings.languages and (unknown := set(settings.languages) - set(_identifier().nb_classes)):
-            raise SpecError(f"clean.languages: {min(unknown)!r} is not a code that py3langid knows, such as en or zh.")
+        self._languages = Languages(settings.languages) if settings.languages else None
 
     def rewrite(self, sieve: Sieve, names: Sequence[str]) -> None:
         """Run the map hooks, rewrite and trim the named columns, and redact all of them."""
@@ -80,10 +78,10 @@ class Rules:
             sieve.set_aside(~_any_match(columns, settings.keep_pattern), Reason.NO_KEEP_MATCH)
         if settings.drop_pattern:
             sieve.set_aside(_any_match(columns, settings.drop_pattern), Reason.DROP_MATCH)
-        if settings.languages:
+        if self._languages:
             rows = np.flatnonzero(standing := sieve.standing)
-            starts = zip(*(texts.iloc[rows].str[:_LANGUAGE_CHARS] for texts in columns), strict=True)
-            standing[rows] = [_is_foreign(" ".join(parts), settings.languages) for parts in starts]
+            starts = zip(*(texts.iloc[rows].str[:_LANGUAGE_CHARS].tolist() for texts in columns), strict=True)
+            standing[rows] = self._languages.foreign(list(map(" ".join, starts)))
             sieve.set_aside(standing, Reason.LANGUAGE)
 
     def filter(self, sieve: Sieve) -> None:
@@ -151,15 +149,3 @@ def _any_match(columns: Sequence["pd.Series[str]"], pattern: str) -> Any:
         matches[doubtful] = [search(text) is not None for text in texts.filter(doubtful).to_pylist()]
         found |= matches
     return found
-
-
-@cache
-def _identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-
-
-def _is_foreign(text: str, languages: Sequence[str]) -> bool:
-    language, confidence = _identifier().classify(text)
-    return language not in languages and confidence >= _LANGUAGE_CONFIDENCE

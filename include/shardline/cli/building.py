@@ -9,7 +9,7 @@ from shardline.spec import load_spec
 from shardline.stages import runner
 from shardline.stages.doctor import examine
 from shardline.stages.forecast import forecast
-from shardline.wording import some
+from shardline.wording import counted, size_of, some
 
 
 def build(spec: str, day: date | None, as_json: bool) -> None:
@@ -29,11 +29,11 @@ def plan(spec: str, day: date | None, as_json: bool) -> None:
     if as_json:
         return say_json(expected)
     say(f"A build would cover the data up to {expected.data_date}. latest is {expected.latest or 'not there yet'}.")
-    say(f"Reuse: {expected.files_reused:,} files, in {expected.units_reused:,} units")
-    say(f"Read: {len(expected.read):,} files, {expected.read_bytes / 1e6:,.1f} MB {some(expected.read)}".rstrip())
+    say(f"Reuse: {counted(expected.files_reused, 'file')}, in {counted(expected.units_reused, 'unit')}")
+    say(f"Read: {counted(len(expected.read), 'file')}, {size_of(expected.read_bytes)} {some(expected.read)}".rstrip())
     if expected.units_to_tokenize is None:
         return say("Tokenize: the new units, and any old one whose selected rows change")
-    return say(f"Tokenize: {expected.units_to_tokenize:,} units")
+    return say(f"Tokenize: {counted(expected.units_to_tokenize, 'unit')}")
 
 
 def doctor(spec: str, as_json: bool) -> int:

@@ -1,5 +1,7 @@
 """Commands that take a dataset's URI."""
 
+import os
+import sys
 from pathlib import Path
 
 from pydantic_core import to_json
@@ -14,7 +16,7 @@ from shardline.cli.terminal import report_progress, say, say_json, say_table
 from shardline.errors import DatasetError
 from shardline.spec.operating import Retention
 from shardline.storage import open_store
-from shardline.wording import some
+from shardline.wording import counted, size_of, some
 
 
 def versions(uri: str, as_json: bool) -> None:
@@ -106,6 +108,8 @@ def export(uri: str, folder: str, version: str, megatron: bool, as_json: bool) -
     from shardline.training import exporting
 
     opened = open_version(uri, version)
+    if not sys.stderr.isatty():
+        os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
     exporting.export(opened, Path(folder), megatron)
     return say_json({"version": opened.id, "folder": folder}) if as_json else say(f"{opened.id} is in {folder}")
 
@@ -134,7 +138,9 @@ def gc(uri: str, delete: bool, as_json: bool, **retention: int | None) -> None:
     garbage = (collect_garbage if delete else find_garbage)(open_store(uri), chosen)
     if as_json:
         return say_json(garbage.model_dump() | {"deleted": delete})
-    what = f"{len(garbage.expired):,} versions, {len(garbage.files):,} files, {garbage.bytes / 1e6:,.1f} MB"
+    what = (
+        f"{counted(len(garbage.expired), 'version')}, {counted(len(garbage.files), 'file')}, {size_of(garbage.bytes)}"
+    )
     say(f"Deleted {what}." if delete else f"Would delete {what}. Add --delete to do so.")
     if garbage.expired:
         say(f"Expired: {some(garbage.expired)}")

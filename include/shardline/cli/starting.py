@@ -17,7 +17,8 @@ _REJECTS = 10
 def init(source: str, output: str | None, as_json: bool) -> None:
     stem = Path(output or re.sub(r"/[^/]*[{*].*", "", source.rstrip("/"))).absolute().name.partition(".")[0]
     name = re.sub(r"[^A-Za-z0-9]+", "_", stem).strip("_") or "dataset"
-    path, text = Path(output or f"{name}.yaml"), guess_spec(source, name)
+    path = Path(output or f"{name}.yaml")
+    text = guess_spec(source, name, path.parent)
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
@@ -49,7 +50,7 @@ def preview(spec: str, rows: int, as_json: bool) -> None:
             say(f"Batch {name}, {len(values)} by {len(values[0])}; its last columns:")
             say_table([str(value).rjust(5) for value in row[-_BATCH_COLUMNS:]] for row in values)
     say()
-    say(f"Of the first {seen.read:,} records, {len(seen.rejects):,} are set aside (repeats apart).")
+    say(f"Set aside, repeats apart: {len(seen.rejects):,} of the first {seen.read:,} records.")
     for reject in seen.rejects[:_REJECTS]:
         say(f"  {reject['file']}:{reject['line']}: {reject['reason']}: {reject['record'][:100]}")
     return say(

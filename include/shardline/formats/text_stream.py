@@ -73,7 +73,7 @@ class TextStream:
             raw = scratch(count - len(self._ahead), np.uint8)
             try:
                 size = self._file.readinto(raw)  # type: ignore[attr-defined]
-            except OSError as error:
+            except (OSError, pa.ArrowException) as error:
                 raise self.request.damaged(error) from error
             self._ended = size < len(raw)
             more = self._as_utf8(raw[:size])

@@ -30,7 +30,9 @@ def judge(gates: Mapping[GateName, Gate], days: Iterable[Evidence], settings: Ga
     for name, gate in gates.items():
         limit = getattr(settings, name)
         fine = Verdict(
-            gate=name, outcome="not_judged", finding="off" if limit is None else "too little new input to tell"
+            gate=name,
+            outcome="not_judged",
+            finding="off" if limit is None else "too little input, new or earlier, to tell",
         )
         faults = []
         for evidence in days if limit is not None else ():

@@ -16,8 +16,9 @@ def clean(run: Run, numbers: Sequence[int]) -> None:
         return
     from shardline.stages.clean_bundle import clean_bundle, cleaner_for
 
-    work = partial(clean_bundle, cleaner_for(run.plan), run.artifacts)
-    with run.progress("clean", sum(bundle.size for bundle in bundles)) as advance:
+    size = sum(bundle.size for bundle in bundles)
+    work = partial(clean_bundle, cleaner_for(run.plan), run.artifacts, max(size / run.worker_count, 1))
+    with run.progress("clean", size) as advance:
         for bundle, cleaned in run_all(work, bundles, run.worker_count):
             run.artifacts.adopt(bundle.key, cleaned)
             advance(bundle.size)

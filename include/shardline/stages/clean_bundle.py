@@ -25,6 +25,9 @@ from shardline.stages import grouping
 from shardline.stages.artifacts import Artifacts
 from shardline.stages.descriptors import Bundle, Cleaned, Faults, Plan, Unit
 from shardline.stages.reading import Batch, Reading
+from shardline.threads import ahead
+
+_MOST_THREADS = 8
 
 
 def cleaner_for(plan: Plan) -> Cleaner:
@@ -52,17 +55,20 @@ def _evaluation_texts(batches: Iterator[Batch], names: list[str]) -> Iterator[Bu
         yield from (buffers_of(batch.records[name]) for name in names)
 
 
-def clean_bundle(cleaner: Cleaner, artifacts: Artifacts, bundle: Bundle) -> Cleaned:
+def clean_bundle(cleaner: Cleaner, artifacts: Artifacts, bytes_a_core: float, bundle: Bundle) -> Cleaned:
+    # A file that is several cores' share of the work is still read in order, but threads clean its batches.
+    cores, hooks = round(bundle.size / bytes_a_core), cleaner.spec.clean.hooks
+    threads = 0 if cores < 2 or hooks.map or hooks.filter else min(cores, _MOST_THREADS)
     reading = Reading(cleaner.kind.columns, cleaner.spec.source.layout, cleaner.kind.reads_plain_text)
     stored: list[Future[Unit]] = []
     faults = []
     try:
         with ThreadPoolExecutor(1) as storing:  # one unit is stored while the next is cleaned
-            for batches in _units(cleaner, reading.batches(bundle.files)):
+            for batches in _units(cleaner, reading.batches(bundle.files), threads):
                 rejects = sorted_rejects(batch.rejects for batch in batches)
                 if stored:
                     stored[-1].result()
-                stored.append(storing.submit(_store_unit, artifacts, cleaner.kind, batches[:], rejects))
+                stored.append(storing.submit(_store_unit, artifacts, cleaner.kind, batches, rejects))
                 is_fault = pc.is_in(rejects["reason"], pa.array(FAULTS, pa.string()))
                 faults.append(rejects.drop_columns("record").filter(is_fault))
     except (InputError, SpecError) as error:  # these may quote the data
@@ -85,16 +91,18 @@ def _by_file(faults: list[pa.Table]) -> dict[str, Faults]:
     }
 
 
-def _units(cleaner: Cleaner, batches: Iterator[Batch]) -> Iterator[list[CleanBatch]]:
+def _units(cleaner: Cleaner, batches: Iterator[Batch], threads: int) -> Iterator[list[CleanBatch]]:
+    def clean(batch: Batch) -> tuple[CleanBatch, int]:
+        return cleaner.clean(batch.records, batch.unparsed), batch.raw_bytes + 16 * len(batch.records)
+
     unit: list[CleanBatch] = []
     size = 0
-    for batch in batches:
-        unit.append(cleaner.clean(batch.records, batch.unparsed))
-        size += batch.raw_bytes + 16 * len(batch.records)
+    for cleaned, weight in ahead(clean, batches, threads):
+        unit.append(cleaned)
+        size += weight
         if size >= grouping.UNIT_BYTES:
             yield unit
-            unit.clear()
-            size = 0
+            unit, size = [], 0
     if unit:
         yield unit
 

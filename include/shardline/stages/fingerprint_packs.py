@@ -1,7 +1,6 @@
 """Loads every unit's fingerprints. On S3, runs of small ones are kept together, so that a night makes few requests."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise
 
 import pyarrow as pa
@@ -11,6 +10,7 @@ from shardline.frozen import key_of
 from shardline.stages.artifacts import REQUESTS_AT_ONCE
 from shardline.stages.descriptors import Pack
 from shardline.stages.run import Run
+from shardline.threads import ahead
 
 _USUAL_UNITS = 16
 _MOST_ROWS = 200_000
@@ -48,8 +48,5 @@ def load_fingerprints(run: Run) -> Iterator[pa.Table]:
             artifacts.adopt(key_of(paths), artifacts.save(key_of(paths), pack))
         return list(map(decode_table, parts))
 
-    groups = list(_groups(run))
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        for start in range(0, len(groups), REQUESTS_AT_ONCE):  # a few at a time, to bound memory
-            for tables in pool.map(lambda group: load(*group), groups[start : start + REQUESTS_AT_ONCE]):
-                yield from tables
+    for tables in ahead(lambda group: load(*group), _groups(run), REQUESTS_AT_ONCE):
+        yield from tables

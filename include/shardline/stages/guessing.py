@@ -4,7 +4,9 @@ import json
 import os
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from statistics import mean
 from typing import Any
 
@@ -30,12 +32,13 @@ _ENCODER, _DECODER = "distilbert/distilbert-base-uncased", "HuggingFaceTB/SmolLM
 Sample = dict[str, list[str]]
 
 
-def guess_spec(uri: str, name: str) -> str:
-    """YAML, with a comment on each guess."""
+def guess_spec(uri: str, name: str, folder: Path) -> str:
+    """YAML for a spec in `folder`, with a comment on each guess. A relative path stays relative."""
+    spelt = str if "://" in uri or os.path.isabs(uri) else partial(os.path.relpath, start=folder)
     uri = uri.rstrip("/") if "://" in uri else os.path.abspath(uri)
     if not (files := [file for file in list_source(uri).files if file.entry.size]):
         raise InputError(f"There are no data files at {uri}. Check the path.")
-    source, files = _source(uri, files)
+    source, files = _source(uri, files, spelt)
     sample = _sample(max(files, key=lambda file: file.entry.size))
     task = _task(sample)
     name_of_tokenizer, max_length = (_ENCODER, 128) if task["kind"] == "classification" else (_DECODER, 2048)
@@ -64,7 +67,7 @@ def _yaml(value: Any) -> str:
     )
 
 
-def _source(uri: str, files: list[Found]) -> tuple[list[str], list[Found]]:
+def _source(uri: str, files: list[Found], spelt: Callable[[str], str]) -> tuple[list[str], list[Found]]:
     below = [file.uri.removeprefix(f"{uri}/") for file in files]
     days = {
         match and (match[1], match[2])
@@ -72,7 +75,7 @@ def _source(uri: str, files: list[Found]) -> tuple[list[str], list[Found]]:
         for match in [re.match(r"([^/]*?)\d{4}-\d\d-\d\d([^/]*)", path)]
     }
     if DATE_MARK not in uri and len(days) == 1 and (day := days.pop()) and below[0] != files[0].uri:
-        return [f"  uri: {_yaml(f'{uri}/{day[0]}{DATE_MARK}{day[1]}')}  # guess: one for each day"], files
+        return [f"  uri: {_yaml(f'{spelt(uri)}/{day[0]}{DATE_MARK}{day[1]}')}  # guess: one for each day"], files
     splits: dict[str, list[Found]] = defaultdict(list)
     for file, path in zip(files, below, strict=True):
         if split := next(
@@ -80,11 +83,11 @@ def _source(uri: str, files: list[Found]) -> tuple[list[str], list[Found]]:
         ):
             splits[split].append(file)
     if "train" not in splits or len(splits) < 2:
-        return [f"  uri: {_yaml(uri)}"], files
+        return [f"  uri: {_yaml(spelt(uri))}"], files
     others = [
         path for file, path in zip(files, below, strict=True) if not any(file in each for each in splits.values())
     ]
-    lines = [f"    {split}: {_yaml([file.uri for file in found])}" for split, found in splits.items()]
+    lines = [f"    {split}: {_yaml([spelt(file.uri) for file in found])}" for split, found in splits.items()]
     return [
         "  splits:  # guess: from the files' names" + f"; left out: {_yaml(others)}" * bool(others),
         *lines,

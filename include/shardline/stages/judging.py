@@ -2,11 +2,26 @@
 
 from collections import Counter
 
-from shardline.catalog.manifest import RowCounts, Verdict
+from shardline.catalog.manifest import RowCounts, StoredFile, Verdict
 from shardline.errors import GateError
 from shardline.stages.run import Run
+from shardline.storage.base import Data, Store
 
 _FAILURES_SHOWN = 5
+
+
+def _places_of(store: Store, rejects: list[StoredFile]) -> Data:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    from shardline.catalog.tables import REJECTS, decode_table
+
+    tables = [
+        REJECTS.empty_table(),
+        *map(decode_table, filter(None, (store.read_large(file.path) for file in rejects))),
+    ]
+    csv.write_csv(pa.concat_tables(table.drop_columns("record") for table in tables), sink := pa.BufferOutputStream())
+    return sink.getvalue()
 
 
 def require_passed(run: Run, verdicts: list[Verdict]) -> None:
@@ -23,6 +38,7 @@ def require_passed(run: Run, verdicts: list[Verdict]) -> None:
     run.store.write(
         report, render_failure(run.store, run.spec.name, run.plan.data_date, verdicts, rows, rejects).encode()
     )
+    run.store.write(listed := f"failed/{run.plan.id}/rejects.csv", _places_of(run.store, rejects))
     lines = [f"  gates.{each.gate} ({each.limit:g}), {each.day}: {each.finding}." for each in failed[:_FAILURES_SHOWN]]
     raise GateError(
         "\n".join(
@@ -30,6 +46,7 @@ def require_passed(run: Run, verdicts: list[Verdict]) -> None:
                 f"Nothing was published: {len(failed)} {'check' if len(failed) == 1 else 'checks'} failed.",
                 *lines,
                 f"The report is {run.store.uri(report)}",
+                f"The records set aside are listed in {run.store.uri(listed)}",
                 "Fix the files, leave them out with source.exclude, or accept them with a waiver under gates.waive:",
                 f"  - {{gate: {failed[0].gate}, day: {failed[0].day}, reason: WHY}}",
             ]

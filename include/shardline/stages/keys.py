@@ -7,7 +7,7 @@ from shardline.spec import Spec
 from shardline.stages.descriptors import Bundle, Plan, Unit
 from shardline.storage.listing import Found
 
-CLEAN_VERSION = SELECT_VERSION = TOKENIZE_VERSION = KERNEL_VERSION = 1
+CLEAN_VERSION = SELECT_VERSION = TOKENIZE_VERSION = KERNEL_VERSION = 2
 
 _DECIDED_IN_SELECT = {"dedupe", "on_conflict"}
 _DECIDED_IN_CLEAN = {"group_by", "date_column", "decontaminate"}

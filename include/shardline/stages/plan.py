@@ -19,7 +19,7 @@ from shardline.stages.run import Progress, Run, log, logged_progress
 from shardline.storage import open_store
 from shardline.storage.listing import Found, list_source
 from shardline.tokenization.pinning import pin_tokenizer
-from shardline.wording import some
+from shardline.wording import counted, some
 
 Place = tuple[list[Found], SplitName | None]
 
@@ -32,7 +32,7 @@ def plan(spec: Spec, run_id: str, day: date | None = None, progress: Progress = 
             run.store.write(key, (tokenizer_folder / name).read_bytes())
     files = [file for bundle in run.plan.bundles for file in bundle.files]
     unread = sum(len(run.plan.bundles[number].files) for batch in run.plan.batches for number in batch)
-    log.info(f"plan: {len(files):,} files up to {run.plan.data_date}, {unread:,} to read")
+    log.info(f"plan: {counted(len(files), 'file')} up to {run.plan.data_date}, {unread:,} to read")
     return run
 
 
@@ -159,7 +159,7 @@ def _bundles(spec: Spec, places: list[Place], data_date: date, cleaning: str) ->
         days = sorted(file.day for files, _ in places for file in files if file.day)
         raise InputError(
             f"The source has no files for a build of {data_date}: its days run from {days[0]} to {days[-1]}. "
-            "Give another date, or a longer source.window_days."
+            f"Give another date{', or a longer source.window_days' * (data_date > days[0])}."
         )
     return sorted(bundles, key=lambda bundle: bundle.day or date.min)
 

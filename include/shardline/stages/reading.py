@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from typing import BinaryIO, NamedTuple
@@ -17,6 +16,7 @@ from shardline.spec.source import Layout
 from shardline.stages.artifacts import REQUESTS_AT_ONCE
 from shardline.storage import open_source
 from shardline.storage.listing import Found
+from shardline.threads import ahead
 
 _SMALL_FILE = 1 << 20
 
@@ -59,22 +59,13 @@ class Reading:
         return self._source(file.root).open(file.entry) if content is None else nullcontext(io.BytesIO(content))
 
     def _fetch_small(self, files: Sequence[Found]) -> Iterator[bytes | None]:
-        """A bundle is of bounded size, so all its small files may be in memory at once."""
-
         def fetch(file: Found) -> bytes | None:
             if file.entry.size > _SMALL_FILE:
                 return None
             with self._open(file, None) as stream:
                 return stream.read()
 
-        if not self._source(files[0].root).remote:
-            yield from map(fetch, files)
-            return
-        pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
-        try:
-            yield from pool.map(fetch, files)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        return ahead(fetch, files, REQUESTS_AT_ONCE * self._source(files[0].root).remote)
 
     def _join(self, parts: list[tuple[str, Records]], raw_bytes: int) -> Batch:
         columns = {}

@@ -16,6 +16,7 @@ from shardline.machine import usable_cores
 from shardline.stages.artifacts import Artifacts, CacheLost
 from shardline.stages.descriptors import Bundle, Cleaned, Plan, Unit
 from shardline.storage import Store, open_store
+from shardline.wording import size_of
 
 M = TypeVar("M", bound=Frozen)
 RUNS = "cache/runs"
@@ -34,7 +35,7 @@ def logged_progress(stage: str, total: int) -> Iterator[Callable[[int], None]]:
         nonlocal done
         done += size
         if not total or done * 20 // total > (done - size) * 20 // total:
-            log.info(f"{stage}: {done / 1e6:,.1f} of {total / 1e6:,.1f} MB")
+            log.info(f"{stage}: {size_of(done)} of {size_of(total)}")
 
     yield advance
 

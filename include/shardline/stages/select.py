@@ -18,7 +18,7 @@ from shardline.stages.evidence import input_evidence
 from shardline.stages.grouping import into_batches
 from shardline.stages.judging import require_passed
 from shardline.stages.run import Run, log
-from shardline.wording import some
+from shardline.wording import counted, some
 
 
 def select(run: Run) -> Work:
@@ -43,7 +43,7 @@ def select(run: Run) -> Work:
     jobs = jobs_of(run, selected.choices, classes, labels)
     waiting = waiting_jobs(run, jobs)
     kept = sum(sum(choice.kept.values()) for choice in selected.choices)
-    log.info(f"select: {kept:,} rows in {len(jobs):,} units, {len(waiting):,} to tokenize")
+    log.info(f"select: {kept:,} rows in {counted(len(jobs), 'unit')}, {len(waiting):,} to tokenize")
     return Work(
         selection=key,
         split_settings=split_settings,

@@ -27,7 +27,7 @@ from shardline.stages.clean import clean
 from shardline.stages.descriptors import Work
 from shardline.stages.plan import awaited, plan
 from shardline.stages.publish import publish, require_files
-from shardline.stages.run import Run, locate_run, new_run_id
+from shardline.stages.run import Run, locate_run, log, new_run_id
 from shardline.stages.select import select
 from shardline.stages.tokenize import tokenize
 from shardline.storage import Store, open_store
@@ -43,7 +43,8 @@ def run_stage(stage: str, uri: str, day: str | None = None, batch: int = 0) -> d
         spec = load_spec(uri)
         try:
             garbage = collect_garbage(open_store(spec.output.uri), spec.airflow.gc or Retention())
-        except BuildRunning as reason:
+        except BuildRunning as reason:  # not a skip, which would skip whatever follows the build too
+            log.info(str(reason))
             return {"put_off": str(reason)}
         return {"expired": garbage.expired, "files": len(garbage.files), "bytes": garbage.bytes}
     if stage == "plan":

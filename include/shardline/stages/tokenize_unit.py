@@ -104,7 +104,8 @@ class UnitTokenizer:
             return examples, REJECTS.empty_table()
         unfit = examples[REASON].is_valid()
         rejects = rejects_of_rows(rows.data.table.filter(unfit), examples[REASON].drop_null())
-        return examples.drop_columns(REASON).filter(pc.invert(unfit)), rejects
+        fit = examples.drop_columns(REASON)
+        return fit.filter(pc.invert(unfit)) if len(rejects) else fit, rejects
 
     def _publish(self, split: SplitName, table: pa.Table, examples: int) -> Shard:
         stored = publish_table(self._artifacts.store, "shards", table, self._plan.spec.output.format)

@@ -20,6 +20,8 @@ def open_store(uri: str, environment: Mapping[str, str] = os.environ) -> Store:
         uri = unquote(uri.removeprefix("file://"))
     if "://" in uri:
         raise SpecError(f"{uri}: a dataset cannot be stored there. Use a folder or an s3:// URI.")
+    if uri.endswith((".yaml", ".yml")) and os.path.isfile(uri):
+        raise SpecError(f"{uri} is a spec, and a dataset is wanted here. Give the spec's output.uri.")
     from shardline.storage.local import LocalStore
 
     return LocalStore(uri)

@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import boto3
@@ -17,11 +17,19 @@ from urllib3.exceptions import SSLError
 
 from shardline.errors import AccessError, ShardlineError, TransientError
 from shardline.storage.base import Data, Entry, Store
+from shardline.storage.ranges import RangeReader
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 PART_BYTES = 16 << 20
+# Not the CRT client, which boto3 prefers on some machines, and which would ignore the endpoint.
+_UPLOADS = TransferConfig(
+    multipart_threshold=PART_BYTES,
+    multipart_chunksize=PART_BYTES,
+    max_concurrency=4,
+    preferred_transfer_client="classic",
+)
 _ATTEMPTS = 6
 _KEYS_PER_DELETE = 1000
 _KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
@@ -102,9 +110,9 @@ class S3Store(Store):
 
     @contextmanager
     def open(self, entry: Entry) -> Iterator[BinaryIO]:
-        yield cast(BinaryIO, _RangeReader(self, entry))
+        yield cast(BinaryIO, RangeReader(partial(self._read_range, entry), entry.size))
 
-    def read_range(self, entry: Entry, start: int, stop: int) -> bytes:
+    def _read_range(self, entry: Entry, start: int, stop: int) -> bytes:
         with self._explained("read", entry.key):
             try:
                 return self._get(entry.key, Range=f"bytes={start}-{stop - 1}", IfMatch=f'"{entry.pin}"')[0]
@@ -134,9 +142,8 @@ class S3Store(Store):
         return False
 
     def write(self, key: str, *parts: Data, durable: bool = True) -> None:
-        config = TransferConfig(multipart_threshold=PART_BYTES, multipart_chunksize=PART_BYTES, max_concurrency=4)
         with self._explained("write", key):
-            self._s3.upload_fileobj(io.BytesIO(b"".join(parts)), self._bucket, self._prefix + key, Config=config)
+            self._s3.upload_fileobj(io.BytesIO(b"".join(parts)), self._bucket, self._prefix + key, Config=_UPLOADS)
 
     def swap(self, key: str, data: bytes, tag: str | None) -> bool:
         condition: dict[str, Any] = {"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag}
@@ -164,36 +171,6 @@ class S3Store(Store):
             yield
         except (exceptions.BotoCoreError, exceptions.ClientError, SSLError) as error:
             raise _explain(f"Cannot {verb} {self.uri(key)}", error) from error
-
-
-class _RangeReader(io.RawIOBase):
-    """Each read is one request, tied to the listed ETag and retried by itself."""
-
-    def __init__(self, store: S3Store, entry: Entry) -> None:
-        self._store, self._entry, self._position = store, entry, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._entry.size)[whence]
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        start = self._position
-        stop = self._entry.size if size < 0 else min(start + size, self._entry.size)
-        if start >= stop:
-            return b""
-        self._position = stop
-        return self._store.read_range(self._entry, start, stop)
-
-    def readinto(self, target: Any) -> int:
-        data = self.read(len(target))
-        target[: len(data)] = data
-        return len(data)
 
 
 def _code(error: exceptions.ClientError) -> str:

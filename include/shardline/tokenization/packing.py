@@ -77,7 +77,9 @@ def continued(documents: pa.Table, max_length: int) -> pa.Table:
     pieces = -(-np.diff(bounds) // max_length)
     owner = np.repeat(np.arange(len(documents)), pieces)
     starts = bounds[owner] + (np.arange(len(owner)) - (np.cumsum(pieces) - pieces)[owner]) * max_length
-    ids = _regrouped(documents["input_ids"], _no_lone_token(np.append(starts, bounds[-1]), max_length))
+    cuts = _no_lone_token(np.append(starts, bounds[-1]), max_length)
+    cuts[np.cumsum(pieces) - pieces] = bounds[:-1]  # but not from another document
+    ids = _regrouped(documents["input_ids"], cuts)
     return pa.table(
         {name: ids if name == "input_ids" else documents[name].take(owner) for name in documents.column_names}
     )
@@ -93,7 +95,8 @@ def _no_lone_token(bounds: Array, max_length: int) -> Array:
 def _packed(examples: pa.Table, row_bounds: Array) -> pa.Table:
     """Cut the examples' tokens into rows. Other columns get a list of values, one for each sequence of a row."""
     bounds = _bounds(examples)
-    cuts = np.union1d(bounds, row_bounds)
+    cuts = np.sort(np.append(bounds, row_bounds), kind="stable")  # `union1d` would hash them all
+    cuts = cuts[np.diff(cuts, prepend=-1) > 0]
     first_sequence = pa.array(np.searchsorted(cuts, row_bounds), pa.int32())
     owner = np.searchsorted(bounds, cuts[:-1], side="right") - 1
     columns = {name: _regrouped(examples[name], row_bounds) for name in examples.column_names if name in _TOKEN_COLUMNS}

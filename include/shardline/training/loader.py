@@ -2,18 +2,17 @@
 
 import os
 import warnings
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from shardline.errors import DatasetError
 from shardline.frozen import key_of
+from shardline.threads import ahead
 from shardline.training import partitioning
 from shardline.training.collators import MODEL_COLUMNS, Batch, Collator, as_tensors
 from shardline.training.partitioning import Batching, Rows
@@ -21,8 +20,6 @@ from shardline.training.ranks import open_for_all_ranks, rank_and_world
 from shardline.training.resampling import resampled_rows, resampling_of
 from shardline.training.shard_cache import LocalShards, mapped
 
-T = TypeVar("T")
-R = TypeVar("R")
 _TOKENS_AT_ONCE = 1 << 18
 
 
@@ -135,7 +132,7 @@ class Loader:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         start, windows = self._position, self._windows()
         numbers = range(start.window, len(windows))
-        opened = _ahead(lambda number: self._open(windows[number], start.epoch, number), numbers, min(self._workers, 1))
+        opened = ahead(lambda number: self._open(windows[number], start.epoch, number), numbers, min(self._workers, 1))
         for number, window in zip(numbers, opened, strict=True):
             done = start.batch if number == start.window else 0
             after = _Position(start.epoch, number + 1) if number + 1 < len(windows) else _Position(start.epoch + 1)
@@ -199,7 +196,7 @@ class Loader:
             return self._collator.batches(columns, list(map(len, shares)))
 
         step = max(1, _TOKENS_AT_ONCE * self._world * len(window.batches) // max(1, int(window.lengths.sum())))
-        for batches in _ahead(collate, range(first, len(window.batches), step), self._workers):
+        for batches in ahead(collate, range(first, len(window.batches), step), self._workers):
             yield from batches
 
 
@@ -210,20 +207,3 @@ def _gather(window: _Window, positions: Rows) -> pa.Table:
     rows = np.split(window.row_of[positions[order]], starts[1:])
     parts = [window.tables[shard].take(each) for shard, each in zip(shards, rows, strict=False)]
     return pa.concat_tables(parts).take(np.argsort(order)) if parts else window.tables[0][:0]
-
-
-def _ahead(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """Results in order. After the first, `threads` more are in the making while each is used."""
-    if not threads:
-        yield from map(work, items)
-        return
-    pool = ThreadPoolExecutor(threads)
-    try:
-        pending: deque[Future[R]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,59 @@
+"""A remote file as a stream."""
+
+import io
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from shardline.threads import ahead
+
+BLOCK_BYTES = 8 << 20
+_BLOCKS_AHEAD = 3
+
+
+class RangeReader(io.RawIOBase):
+    """Each read is a request of its own, until a block has been read in order. Then blocks are fetched ahead."""
+
+    def __init__(self, fetch: Callable[[int, int], bytes], size: int) -> None:
+        self._fetch, self._size = fetch, size
+        self._position = self._in_order = 0
+        self._blocks: Iterator[bytes] | None = None
+        self._block = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if (position := offset + (0, self._position, self._size)[whence]) != self._position:
+            self._position, self._in_order, self._blocks, self._block = position, 0, None, memoryview(b"")
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        return b"".join(self._parts(self._size if size < 0 else size))
+
+    def readinto(self, target: Any) -> int:
+        filled = 0
+        for part in self._parts(len(target)):
+            memoryview(target)[filled : filled + len(part)] = part
+            filled += len(part)
+        return filled
+
+    def _parts(self, count: int) -> Iterator[memoryview]:
+        stop = min(self._position + count, self._size)
+        while self._position < stop:
+            block = self._block or memoryview(self._next_block(stop))
+            part, self._block = block[: stop - self._position], block[stop - self._position :]
+            self._position, self._in_order = self._position + len(part), self._in_order + len(part)
+            yield part
+
+    def _next_block(self, stop: int) -> bytes:
+        fetch, size = self._fetch, self._size
+        if self._in_order < BLOCK_BYTES:
+            return fetch(self._position, stop)
+        if self._blocks is None:
+            starts = range(self._position, size, BLOCK_BYTES)
+            self._blocks = ahead(lambda start: fetch(start, min(start + BLOCK_BYTES, size)), starts, _BLOCKS_AHEAD)
+        return next(self._blocks)
