@@ -83,7 +83,7 @@ def test_gc_is_a_dry_run_by_default_and_keeps_what_is_pinned_recent_or_foreign(p
     Path(project.out, "notes.txt").write_text("not ours")
     assert run("gc", project.out, "--keep", 1, "--json")["expired"] == []
     run("pin", project.out, nights[0])
-    assert "Would delete 1 versions" in run("gc", project.out, *ONLY_LATEST)
+    assert "Would delete 1 version," in run("gc", project.out, *ONLY_LATEST)
     run("verify", project.out, nights[1])
     assert run("gc", project.out, *ONLY_LATEST, "--delete", "--json")["expired"] == [nights[1]]
     for version in (nights[0], nights[2]):

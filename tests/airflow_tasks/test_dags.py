@@ -7,6 +7,8 @@ import textwrap
 import psutil
 import pytest
 
+from shardline.catalog.leases import Lease
+from shardline.storage import open_store
 from tests.support.airflow_home import AirflowHome
 from tests.support.project import ROOT, Project, make_rows
 from tests.support.servers import wait_for
@@ -134,3 +136,11 @@ def test_the_example_that_trains_on_updates_parses(home):
         result = [dag.task_ids, made["TICKETS"].name in repr(dag.timetable)]
     """
     assert evaluate(home, code)[0] == [["train"], True]
+
+
+def test_a_gc_that_is_put_off_skips_nothing(home, project):
+    project.write("a.csv", make_rows(20)).set(name="put_off", airflow={"gc": {"keep": 1}})
+    with Lease(open_store(project.out), "build", "another").held():
+        tasks, _ = run_dag(home, "put_off", **own_dag(home, project, "put_off", "retries=0"))
+    assert ("data.gc", "success", 1) in tasks
+    assert {state for _, state, _ in tasks} == {"success"}

@@ -4,7 +4,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardline.tokenization.packing import pack_whole
+from shardline.tokenization.packing import continued, pack_whole
 
 
 def packed(lengths, max_length):
@@ -26,3 +26,8 @@ def test_rows_are_nearly_full_even_with_no_short_example():
     rng = random.Random(0)
     lengths = [90 + int(rng.gammavariate(4, 30)) for _ in range(5000)]
     assert sum(lengths) / (2048 * len(packed(lengths, 2048))) > 0.99
+
+
+def test_a_document_of_one_token_takes_none_from_the_one_before():
+    documents = pa.table({"input_ids": pa.array([[1, 2, 3], [4], [5, 6, 7, 8]], pa.list_(pa.int32()))})
+    assert continued(documents, 3)["input_ids"].to_pylist() == [[1, 2, 3], [4], [5, 6], [7, 8]]

@@ -127,6 +127,9 @@ def test_a_large_file_is_cut_into_bounded_shards(project, monkeypatch):
     rows = [{"text": f"{number} {'word ' * 2000}".strip(), "label": "x"} for number in range(2000)]
     assert project.write("big.jsonl", rows).set(split={"near_copies": "keep"}).build().units.built == 3
     assert project.pairs() == pairs_of(rows)
+    by_threads = Project(project.folder / "other", project.raw).set(split={"near_copies": "keep"})
+    by_threads.set(tokenizer={"num_proc": 3}).build()
+    assert by_threads.shards() == project.shards()
 
 
 def test_a_kernel_that_fails_its_check_is_discarded_for_the_whole_build(project, with_kernels, monkeypatch):

@@ -42,15 +42,15 @@ def test_a_build_stopped_at_any_write_leaves_whole_versions_and_resumes(project,
     for stop_at in count():
         writes = count()
 
-        def faulty_write(store, key, data, durable=True, stop_at=stop_at, writes=writes):
+        def faulty_write(store, key, *parts, durable=True, stop_at=stop_at, writes=writes):
             if next(writes) != stop_at:
-                return write(store, key, data, durable)
+                return write(store, key, *parts, durable=durable)
             if fault == "full disk":
                 with monkeypatch.context() as patch:
                     patch.setattr("os.fsync", fail_to_write)
-                    write(store, key, bytes(data)[: len(data) // 2])
+                    write(store, key, b"".join(parts)[:-1])
             if fault == "after":
-                write(store, key, data, durable)
+                write(store, key, *parts, durable=durable)
             raise Stopped
 
         shutil.rmtree(project.out)

@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 from pathlib import Path
@@ -75,3 +76,11 @@ def test_an_undated_source_that_shrinks_fails(project):
     project.write("a.csv", make_rows(500)).build()
     with pytest.raises(GateError, match="min_volume"):
         project.write("a.csv", make_rows(5)).build()
+
+
+def test_a_failed_build_lists_every_record_that_it_set_aside(project):
+    with pytest.raises(GateError) as failure:
+        project.write("a.jsonl", as_jsonl(NEW[:100]) + "{broken\n" * 30).build()
+    with open(re.search(r"listed in (.*)", str(failure.value))[1]) as file:
+        listed = [(Path(row["file"]).name, int(row["line"]), row["reason"]) for row in csv.DictReader(file)]
+    assert listed == [("a.jsonl", line, "malformed") for line in range(101, 131)]

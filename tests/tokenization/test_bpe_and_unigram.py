@@ -62,3 +62,15 @@ def test_ordinary_text_and_very_long_words_stay_with_the_kernel(name):
     encoder = encoder_for(definition_of(name), Framing(max_length=1 << 20))
     assert_exact(encoder, rows)
     assert encoder.rows_by_engine == {"cpu": len(rows)}
+
+
+@pytest.mark.parametrize("name", ["openai-community/gpt2", *STYLES])
+def test_a_remembered_run_is_not_used_where_what_follows_cuts_it_otherwise(name):
+    runs = ["a\n\n", "\n\n", "a\xa0", "\u3000", "a.\n", " ", "a'", "a's", "1", "!\r\n", "\t"]
+    rows = [
+        before + run + after
+        for run in runs
+        for before in ("", "b ")
+        for after in ("", " ", " b", "  b", " \n", " 1", "b")
+    ]
+    assert_exact(encoder_for(definition_of(name)), rows + rows[::-1])
