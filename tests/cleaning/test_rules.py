@@ -3,9 +3,11 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from shardline.catalog.tables import decode_table
-from shardline.cleaning.redaction import redact
+from shardline.cleaning.redaction import redact, redact_text
 from shardline.errors import InputError, SpecError
 from tests.support.project import as_jsonl, make_rows
 
@@ -145,3 +147,22 @@ def test_a_faulty_hook_is_named(project, hooks, words):
     (project.folder / "faulty.py").write_text("def drops(rows): return rows[1:]\ndef fails(rows): return rows['no']\n")
     with pytest.raises(SpecError, match=words):
         project.set(clean={"hooks": hooks}).build()
+
+
+@given(st.lists(st.sampled_from([*"0123456789" * 2, *"()+-/.:@ \tab", " - ", ") / (", "::", "٣", "x.de"]), max_size=40))
+@example(list("Tel. +49 (30) - (12) - 3456"))
+@example(list("Tel. (0221) / 456789"))
+@example(list("4111\t1111\n1111\t1111"))
+@example(list("Use:\n@app.route"))
+def test_neither_the_quick_tests_nor_json_hide_anything_from_redaction(parts):
+    text = "".join(parts)
+    cells = [text, json.dumps([text]), json.dumps({"a": json.dumps([text], ensure_ascii=False)}, ensure_ascii=False)]
+    plain, listed, nested = redact(pa.array(cells), EVERYTHING).to_pylist()
+    assert [plain] == json.loads(listed) == json.loads(json.loads(nested)["a"]) == [redact_text(text, EVERYTHING)]
+
+
+def test_redacted_json_keeps_repeated_keys_and_long_numbers_valid():
+    cell = '{"a": "me@example.com", "a": 4111111111111111, "b": [1e5, "\\ud800 me\\u0040example.com"]}'
+    assert redact(pa.array([cell]), EVERYTHING).to_pylist() == [
+        '{"a": "[EMAIL]", "a": "[CARD]", "b": [1e5, "\\ud800 [EMAIL]"]}'
+    ]

@@ -1,14 +1,17 @@
 import bz2
 import gzip
 import io
+from contextlib import nullcontext
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from shardline.errors import InputError
-from shardline.formats import Column, Holds
+from shardline.formats import Column, Holds, Request
+from shardline.formats.peeking import column_names
 from shardline.formats.records import MAX_RECORD_BYTES
+from shardline.spec.source import Layout
 from shardline.storage import open_source
 from shardline.storage.listing import list_source
 from tests.formats.reading import read
@@ -151,3 +154,22 @@ def test_labels_that_differ_by_case_or_outer_spaces_are_one_class_unless_declare
     assert "'Good' = 'good'" in summary.notices[0]
     project.set(task={"labels": ["bad", "Good", "good"]}).build()
     assert {row["label"] for row in project.rows()} == {"bad", "Good", "good"}
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.txt"])
+def test_a_bad_byte_is_given_with_its_line(name):
+    rows = [{"text": f"café {number}", "label": "a"} for number in range(100_000)]
+    lines = (as_csv if name == "a.csv" else as_jsonl)(rows).encode().splitlines(keepends=True)
+    lines[95_000] = lines[95_000].replace(b"caf", b"\xe9af")
+    with pytest.raises(InputError, match="line 95001 has the byte 0xe9"):
+        read(name, b"".join(lines), plain_text=True, block_bytes=1 << 16)
+
+
+def test_rubbish_after_the_last_member_is_damage():
+    with pytest.raises(InputError, match="damaged or cut off"):
+        read("a.csv.bz2", bz2.compress(b"a") + bz2.compress(b"") + b"\0")
+
+
+def test_a_header_may_start_like_parquet():
+    request = Request("a.csv", lambda: nullcontext(io.BytesIO(b"PAR1,text\n1,a\n")), [], Layout())
+    assert column_names(request) == ["PAR1", "text"]

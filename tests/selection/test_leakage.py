@@ -189,3 +189,11 @@ def test_cleaning_does_not_hide_contamination(project):
     project.write("a.jsonl", [row, *make_rows(5)]).set(clean={"html": True, "redact": "email"})
     project.set(split={"ratios": {"train": 1}, "decontaminate": {"uri": "exam.jsonl"}}).build()
     assert project.rejects() == [(1, "contaminated")]
+
+
+def test_a_consent_that_moves_no_row_is_used_up_too(project, monkeypatch):
+    first = project.write("a.csv", make_rows(50)).set(split={"stratify": True}).build().version
+    monkeypatch.setattr("shardline.stages.consent.key_of", lambda *parts: "as a later release might")
+    assert project.set(split={"resplit_after": first}).build().version != first
+    with pytest.raises(SpecError, match=r"split\.seed"):
+        project.set(split={"seed": 7}).build()

@@ -84,3 +84,9 @@ def test_a_failed_build_lists_every_record_that_it_set_aside(project):
     with open(re.search(r"listed in (.*)", str(failure.value))[1]) as file:
         listed = [(Path(row["file"]).name, int(row["line"]), row["reason"]) for row in csv.DictReader(file)]
     assert listed == [("a.jsonl", line, "malformed") for line in range(101, 131)]
+
+
+def test_a_new_release_does_not_judge_published_days_again(project, monkeypatch):
+    project.write_day(1, as_jsonl(NEW) + "{broken\n" * 20).set(gates={"max_rejected": 0.2}).build()
+    monkeypatch.setattr("shardline.stages.keys.CLEAN_VERSION", 99)
+    assert project.set(gates={"max_rejected": 0.05}).write_day(2, make_rows(200, 2)).build().units.built == 2

@@ -25,7 +25,8 @@ from shardline.jit import (
 
 _C1, _C2 = 0x87C37B91114253D5 - (1 << 64), 0x4CF5AD432745937F
 _F1, _F2 = 0xFF51AFD7ED558CCD - (1 << 64), 0xC4CEB9FE1A85EC53 - (1 << 64)
-_LONGEST_FOLD = 18 * 3
+_SPARE_WORDS = 16
+"""One step of folding writes at most 18 characters of 4 bytes past a chunk."""
 _CHUNK = 1 << 12
 
 
@@ -132,7 +133,7 @@ def exact_hashes(columns: Sequence[Buffers]) -> Array:
 def folded_hashes(columns: Sequence[Buffers]) -> Array:
     """64 bits a row, of its trimmed texts with case and spacing folded."""
     hashes = np.zeros((len(columns[0][1]) - 1, 2), np.int64)
-    out = np.zeros(_CHUNK // 8 + _LONGEST_FOLD, np.int64)
+    out = np.zeros(_CHUNK // 8 + _SPARE_WORDS, np.int64)
     for text, offsets in columns:
         _hash_folded(text, text.view(np.int64), offsets, folding(), out.view(np.uint8), out, hashes)
     return hashes[:, 0].copy()

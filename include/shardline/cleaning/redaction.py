@@ -1,12 +1,12 @@
 """Replaces e-mail addresses, phone numbers, IP addresses and card numbers."""
 
 import ipaddress
+import json
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from itertools import compress
 
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -32,12 +32,15 @@ _PHONE = re.compile(
     re.VERBOSE,
 )
 # Cheap tests that every match passes, in RE2's syntax. A class as large as `\pL` would make them 25 times slower.
+_DIGIT_AND_GAP = r"(\p{Nd}([^A-Za-z\p{Nd}]|\\+[tnrf]){0,5})"  # in JSON, a gap may be escaped
 _SUSPECT = {
-    "email": r"@|\\u0040",
-    "card": r"(\p{Nd}[^A-Za-z\p{Nd}]{0,3}){12}\p{Nd}",
+    "email": "@",
+    "card": rf"{_DIGIT_AND_GAP}{{12}}\p{{Nd}}",
     "ip": r"\p{Nd}\.\p{Nd}+\.\p{Nd}|::|:[0-9A-Fa-f]{1,4}:",
-    "phone": r"(\p{Nd}[^A-Za-z\p{Nd}]{0,3}){6}\p{Nd}",
+    "phone": rf"{_DIGIT_AND_GAP}{{6}}\p{{Nd}}",
 }
+_MAY_HIDE_ANY = r"\\u[0-9A-Fa-f]{4}"
+_JSON_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|[-\d][-+.\deE]*+')
 
 
 def _is_card(digits: str) -> bool:
@@ -87,27 +90,30 @@ def redact_text(text: str, kinds: Collection[str]) -> str:
     return text
 
 
-def _redact_value(value: object, kinds: Collection[str]) -> object:
-    if isinstance(value, dict):
-        return {redact_text(key, kinds): _redact_value(item, kinds) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redact_value(item, kinds) for item in value]
-    return redacted if (redacted := redact_text(str(value), kinds)) != str(value) else value
-
-
 def _redact_cell(cell: str, kinds: Collection[str]) -> str:
-    if cell.startswith(("[", "{")):  # JSON's escapes could hide a value, and a replaced number would break it
-        with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError, RecursionError):
-            value = orjson.loads(cell)
-            if (redacted := _redact_value(value, kinds)) != value:
-                return orjson.dumps(redacted).decode()
-    return redact_text(cell, kinds)
+    """JSON is redacted a string or number at a time, since its escapes could hide a value or look like part of one."""
+
+    def redact_scalar(scalar: re.Match[str]) -> str:
+        text = json.loads(scalar[0]) if scalar[0].startswith('"') else scalar[0]
+        if (redacted := _redact_cell(text, kinds)) == text:
+            return scalar[0]
+        return json.dumps(redacted, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+    return _JSON_SCALAR.sub(redact_scalar, cell) if _is_json(cell) else redact_text(cell, kinds)
+
+
+def _is_json(cell: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        return cell.startswith(("[", "{")) and json.loads(cell, parse_int=str) is not None
+    return False
 
 
 def redact(texts: pa.Array, kinds: Collection[str]) -> pa.Array:
+    patterns = [f"{_SUSPECT[kind]}|{_MAY_HIDE_ANY}" for kind in kinds]
+
     def redact_suspects(suspects: pa.Array) -> list[str]:
-        tests = (pc.match_substring_regex(suspects, rf"^[\[{{]|{_SUSPECT[kind]}").to_pylist() for kind in kinds)
+        tests = (pc.match_substring_regex(suspects, pattern).to_pylist() for pattern in patterns)
         rows = zip(suspects.to_pylist(), *tests, strict=True)
         return [_redact_cell(cell, list(compress(kinds, possible))) for cell, *possible in rows]
 
-    return on_suspects(texts, "|".join(_SUSPECT[kind] for kind in kinds), redact_suspects)
+    return on_suspects(texts, "|".join(patterns), redact_suspects)

@@ -30,6 +30,10 @@ class Rules:
         self._hooks = load_hooks(settings.hooks)
         self._rewrites = rewrites_of(settings)
         self.changes_text = bool(self._rewrites or settings.redact or settings.hooks.map)
+        with warnings.catch_warnings(action="ignore"):  # of syntax that a later Python may read differently
+            self._keep, self._drop = (
+                re.compile(each) if each else None for each in (settings.keep_pattern, settings.drop_pattern)
+            )
         self._languages = Languages(settings.languages) if settings.languages else None
 
     def rewrite(self, sieve: Sieve, names: Sequence[str]) -> None:
@@ -74,10 +78,10 @@ class Rules:
                 words = pc.list_value_length(pc.utf8_split_whitespace(pa.array(texts))).fill_null(0)
                 _bound(sieve, words.to_numpy(), settings.min_words, settings.max_words)
         columns += [sieve.frame[name] for name in also]
-        if settings.keep_pattern:
-            sieve.set_aside(~_any_match(columns, settings.keep_pattern), Reason.NO_KEEP_MATCH)
-        if settings.drop_pattern:
-            sieve.set_aside(_any_match(columns, settings.drop_pattern), Reason.DROP_MATCH)
+        if self._keep:
+            sieve.set_aside(~_any_match(columns, self._keep), Reason.NO_KEEP_MATCH)
+        if self._drop:
+            sieve.set_aside(_any_match(columns, self._drop), Reason.DROP_MATCH)
         if self._languages:
             rows = np.flatnonzero(standing := sieve.standing)
             starts = zip(*(texts.iloc[rows].str[:_LANGUAGE_CHARS].tolist() for texts in columns), strict=True)
@@ -135,11 +139,10 @@ def _bound(sieve: Sieve, sizes: Any, least: int | None, most: int | None) -> Non
     sieve.set_aside(sizes > (most or np.inf), Reason.TOO_LONG)
 
 
-def _any_match(columns: Sequence["pd.Series[str]"], pattern: str) -> Any:
+def _any_match(columns: Sequence["pd.Series[str]"], compiled: re.Pattern[str]) -> Any:
     """As Python's `re` would find. Arrow's engine is faster, but its classes know only ASCII and its syntax less."""
     found = np.zeros(len(columns[0]), bool)
-    with warnings.catch_warnings(action="ignore"):  # of syntax that a later Python may read differently
-        search = re.compile(pattern).search
+    pattern, search = compiled.pattern, compiled.search
     for texts in (pa.array(column.fillna("")) for column in columns):
         try:
             matches = pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False).copy()

@@ -5,7 +5,7 @@ from functools import partial
 
 from shardline.formats.delimited import read_delimited
 from shardline.formats.json_records import STARTS_LIKE_JSON, read_json
-from shardline.formats.parquet import MAGIC, read_parquet
+from shardline.formats.parquet import is_parquet, read_parquet
 from shardline.formats.plain import read_plain
 from shardline.formats.records import Column, Holds, Records, Reject, Request
 from shardline.formats.text_stream import TextStream
@@ -27,9 +27,7 @@ _COMPRESSED = ("gz", "gzip", "zst", "zstd", "bz2")
 def read_records(request: Request) -> Iterator[Records]:
     """Every record of one file, in order."""
     with request.open() as file:
-        magic = file.read(len(MAGIC) + 1)
-        file.seek(0)
-        if magic[:-1] == MAGIC and magic[-1] < 0x20:
+        if is_parquet(file):
             yield from read_parquet(request, file)
             return
         stream = TextStream(request, file)

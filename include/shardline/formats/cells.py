@@ -17,9 +17,9 @@ ROWS_PER_SCAN = 1 << 16
 # A cell is three integers: where it starts, where it stops, and one of these kinds.
 ABSENT, NULL, PLAIN, CSV_ESCAPED, JSON_ESCAPED, NUMBER, NESTED, HALF_CHARACTER = range(8)
 
-# A record is five integers. The scanners leave 0 or a position in FAULTS at FAULT.
+# A record is five integers. The scanners leave 0 or a position in REASON_OF_FAULT at FAULT.
 START, STOP, LINE, FAULT, DETAIL = range(5)
-FAULTS = (
+REASON_OF_FAULT = (
     None,
     Reason.MALFORMED,
     Reason.WRONG_FIELD_COUNT,
@@ -159,7 +159,7 @@ def collect(
     if (faulty := records[:, FAULT] != 0).any():
         for start, stop, line, fault, _ in records[faulty].tolist():
             record = stream.text[start:stop].tobytes().decode().rstrip("\r\n")
-            rejects.append(Reject(line, FAULTS[fault] or Reason.MALFORMED, record))
+            rejects.append(Reject(line, REASON_OF_FAULT[fault] or Reason.MALFORMED, record))
         records, cells = records[~faulty], cells[~faulty]
     arrays = []
     for number, column in enumerate(columns):

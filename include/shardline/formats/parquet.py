@@ -1,5 +1,6 @@
 """Parquet files. A row's number stands in for its line."""
 
+import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -12,8 +13,22 @@ import pyarrow.parquet as pq
 from shardline.errors import InputError
 from shardline.formats.records import Column, Holds, Records, Request
 
-MAGIC = b"PAR1"
+_MAGIC = re.compile(rb"PAR1[\x00-\x1f]")  # a header line may start with the letters alone
+_DAMAGE = (pa.ArrowException, OSError, UnicodeDecodeError)
 _MOST_ROWS = 1 << 15
+
+
+def is_parquet(file: BinaryIO) -> bool:
+    start = file.read(5)
+    file.seek(0)
+    return _MAGIC.match(start) is not None
+
+
+def parquet_columns(request: Request, file: BinaryIO) -> list[str]:
+    try:
+        return list(pq.read_schema(file).names)
+    except _DAMAGE as error:
+        raise request.damaged(error) from error
 
 
 def read_parquet(request: Request, file: BinaryIO) -> Iterator[Records]:
@@ -42,7 +57,7 @@ def read_parquet(request: Request, file: BinaryIO) -> Iterator[Records]:
             ]
             yield Records(np.arange(line, line + len(table)), columns, [], sum(column.nbytes for column in columns))
             line += len(table)
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+    except _DAMAGE as error:
         raise request.damaged(error) from error
 
 

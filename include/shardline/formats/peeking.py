@@ -7,10 +7,8 @@ import re
 from contextlib import suppress
 from itertools import islice
 
-import pyarrow.parquet as pq
-
-from shardline.formats import parquet
 from shardline.formats.json_records import STARTS_LIKE_JSON, field_paths
+from shardline.formats.parquet import is_parquet, parquet_columns
 from shardline.formats.records import Request
 from shardline.formats.text_stream import TextStream
 
@@ -21,9 +19,8 @@ _LONGEST_NAME_WORDS = 5
 def column_names(request: Request) -> list[str]:
     """Empty for plain text."""
     with request.open() as file:
-        if file.read(len(parquet.MAGIC)) == parquet.MAGIC:
-            return list(pq.read_schema(file).names)
-        file.seek(0)
+        if is_parquet(file):
+            return parquet_columns(request, file)
         head = TextStream(request, file).head
     text = head.decode(errors="ignore")
     if STARTS_LIKE_JSON.match(head):

@@ -15,6 +15,7 @@ from shardline.jit import Array, padded, scratch
 
 HEAD_BYTES = 1 << 20
 _LAST_CHARACTER = re.compile(rb"(?:[\xc0-\xff][\x80-\xbf]*)?\Z")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _CODECS = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
@@ -85,7 +86,7 @@ class TextStream:
         try:
             return np.frombuffer(self._decoder.decode(raw.tobytes(), self._ended).encode(), np.uint8)
         except UnicodeError as error:
-            raise self._other_encoding() from error
+            raise self._other_encoding(getattr(error, "reason", str(error))) from error
 
     def _require_valid(self, text: Array, whole: bool) -> None:
         """Unless the text is whole, its last character may be cut, and is checked with the next window."""
@@ -94,11 +95,13 @@ class TextStream:
         try:
             pa.LargeStringArray.from_buffers(1, bounds, pa.py_buffer(text)).validate(full=True)
         except pa.ArrowInvalid as error:
-            raise self._other_encoding() from error
+            before = _UNDECODED.split(text.tobytes().decode(errors="surrogateescape"), 1)[0].encode()
+            line = self.line + before.count(b"\n")
+            raise self._other_encoding(f"line {line} has the byte {text[len(before)]:#04x}") from error
 
-    def _other_encoding(self) -> InputError:
+    def _other_encoding(self, cause: str) -> InputError:
         return InputError(
-            f"{self.request.uri} is not {self.request.layout.encoding} text. "
+            f"{self.request.uri} is not {self.request.layout.encoding} text ({cause}). "
             "Set source.encoding to what it was saved as, such as cp1252 or utf-16, or save it as UTF-8."
         )
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from shardline.catalog.manifest import TokenizerFacts
+from shardline.catalog.tables import REJECTS
+from shardline.cleaning.rejects import rejects_of_rows
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import Sieve
 from shardline.errors import SpecError
@@ -82,3 +84,12 @@ class Kind(ABC):
         if end is None:
             raise SpecError(f"{tokenizer.name} has no end token, which this task needs. Save it with an eos_token.")
         return Framing(parse_special_tokens=self.spec.tokenizer.parse_special_tokens, end_token=end)
+
+
+def without_unfit(encoded: pa.Table, rows: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """The examples among what `Kind.encode` made of some rows, and the rejects for the rest."""
+    if REASON not in encoded.column_names:
+        return encoded, REJECTS.empty_table()
+    reasons, examples = encoded[REASON], encoded.drop_columns(REASON)
+    rejects = rejects_of_rows(rows.filter(reasons.is_valid()), reasons.drop_null())
+    return examples.filter(reasons.is_null()) if len(rejects) else examples, rejects

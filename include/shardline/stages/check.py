@@ -45,7 +45,9 @@ def check(run: Run, work: Work) -> Manifest:
     rejects = [file for job, done in zip(work.jobs, tokenized, strict=True) for file in job.unit.rejects + done.rejects]
     files = [file for bundle in plan.bundles for file in bundle.files]
     sources = [SourceFile(uri=file.uri, size=file.entry.size, pin=file.entry.pin, day=file.day) for file in files]
-    content = key_of(keys.content_settings(run.spec), plan.tokenizer.hash, sources, shards, rejects, weights)
+    # A consent to move stratified rows is used up only by a new version, even if no row has moved.
+    placing = [work.split_settings] if run.spec.split.stratify else []
+    content = key_of(keys.content_settings(run.spec), plan.tokenizer.hash, sources, shards, rejects, weights, *placing)
     manifest = Manifest(
         id=f"{plan.data_date}-{content[:12]}",
         name=run.spec.name,

@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from shardline.errors import AccessError, InputError, ShardlineError, SpecError
+from shardline.errors import AccessError, ShardlineError, SpecError
 from shardline.frozen import Frozen
 from shardline.spec import Spec
+from shardline.stages.plan import list_places, max_length_of
 from shardline.storage import open_source, open_store
-from shardline.storage.listing import list_source
 from shardline.tokenization.pinning import DEFINITION, pin_tokenizer
+from shardline.wording import counted
 
 
 class Examination(Frozen):
@@ -46,14 +47,11 @@ def examine(spec: Spec) -> Iterator[Examination]:
 
 
 def _source(spec: Spec) -> str:
-    count = 0
-    for uri, _ in spec.source.places:
-        if not (files := list_source(uri, spec.source.exclude).files):
-            raise InputError(f"There are no data files at {uri}. Check the URI.")
-        with open_source(files[-1].root).open(files[-1].entry) as file:
+    places = [files for files, _ in list_places(spec) if files]
+    for *_, last in places:
+        with open_source(last.root).open(last.entry) as file:
             file.read(1)
-        count += len(files)
-    return f"can list {count:,} files, and read"
+    return f"can list {counted(sum(map(len, places)), 'file')}, and read"
 
 
 def _output(spec: Spec) -> str:
@@ -78,11 +76,15 @@ def _output(spec: Spec) -> str:
 
 
 def _tokenizer(spec: Spec) -> str:
-    from shardline.tokenization.tables import NoKernel, tables_for
+    from shardline.kinds import kind_of
+    from shardline.tokenization.engines import kernel_tables
+    from shardline.tokenization.reference import Reference
+    from shardline.tokenization.tables import NoKernel
 
     facts, folder = pin_tokenizer(spec.tokenizer)
+    definition = (folder / DEFINITION).read_text(encoding="utf-8")
     try:
-        tables_for((folder / DEFINITION).read_text(encoding="utf-8"), spec.tokenizer.parse_special_tokens)
+        kernel_tables(definition, Reference(definition, kind_of(spec).framing(facts, max_length_of(spec, facts))))
     except NoKernel as refusal:
         if spec.tokenizer.device == "cuda":
             raise SpecError(f"No kernel fits {facts.name}: {refusal}. Set tokenizer.device to auto.") from refusal

@@ -9,19 +9,22 @@ from shardline.storage.listing import Found
 
 CLEAN_VERSION = SELECT_VERSION = TOKENIZE_VERSION = KERNEL_VERSION = 2
 
+_FORM = 1
+"""Of the keys that manifests hold."""
 _DECIDED_IN_SELECT = {"dedupe", "on_conflict"}
 _DECIDED_IN_CLEAN = {"group_by", "date_column", "decontaminate"}
 
 
 def cleaning_key(spec: Spec, hook_sources: Mapping[str, str], evaluation: Sequence[Found]) -> str:
+    """The settings alone. Manifests hold it, and the gates judge old input again if it changes."""
     rules = spec.clean.model_dump(exclude=_DECIDED_IN_SELECT), hook_sources
     fingerprints = spec.split.model_dump(include=_DECIDED_IN_CLEAN), spec.finds_near_copies, evaluation
     with_answers = spec.clean.dedupe == "near" and spec.task.kind in ("instruction", "chat")
-    return key_of(CLEAN_VERSION, spec.source.layout, spec.task, rules, fingerprints, with_answers, spec.output.keep)
+    return key_of(_FORM, spec.source.layout, spec.task, rules, fingerprints, with_answers, spec.output.keep)
 
 
 def bundle_key(cleaning: str, files: Sequence[Found]) -> str:
-    return key_of(cleaning, files)
+    return key_of(CLEAN_VERSION, cleaning, files)
 
 
 def selection_key(spec: Spec, bundles: Sequence[Bundle]) -> str:

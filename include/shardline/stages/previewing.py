@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from shardline.cleaning.cleaner import Cleaner
-from shardline.cleaning.rejects import count_reasons, rejects_of_rows
+from shardline.cleaning.rejects import count_reasons
 from shardline.cleaning.sieve import LABEL
 from shardline.errors import InputError
-from shardline.kinds.base import REASON, Tools
+from shardline.kinds.base import Tools, without_unfit
 from shardline.reasons import explained
 from shardline.report.samples import Example, examples_of
 from shardline.selection.labels import split_labels
@@ -54,10 +54,8 @@ def preview(spec: Spec, shown: int) -> Preview:
         return kind.encode(rows, tools), reference
 
     lengths = pc.list_value_length(encode(NO_LIMIT)[0]["input_ids"]).to_numpy()
-    (encoded, reference), rejects = encode(max_length), cleaned.rejects.to_pylist()
-    if REASON in encoded.column_names:
-        rejects += rejects_of_rows(rows.filter(encoded[REASON].is_valid()), encoded[REASON].drop_null()).to_pylist()
-        encoded = encoded.filter(encoded[REASON].is_null()).drop_columns(REASON)
+    encoded, reference = encode(max_length)
+    encoded, unfit = without_unfit(encoded, rows)
     table = kind.arrange(encoded[:shown], max_length) if len(encoded) else encoded
     columns = {name: table[name].combine_chunks() for name in table.column_names if not (labels and name == "labels")}
     batch = Collator(facts.pad_id, bool(labels)).batches(columns, [len(table)])[0]
@@ -65,7 +63,7 @@ def preview(spec: Spec, shown: int) -> Preview:
         read=cleaned.read,
         examples=examples_of(table[:shown].to_pylist(), reference.tokenizer, labels),
         batch={name: values.tolist() for name, values in batch.items()},
-        rejects=rejects,
+        rejects=cleaned.rejects.to_pylist() + unfit.to_pylist(),
         max_length=max_length,
         share_over=float(np.mean(lengths > max_length)),
         length_for_99_percent=int(np.quantile(lengths, 0.99, method="higher")),

@@ -19,9 +19,10 @@ from shardline.storage import open_store
 _FRESH_STARTS = 3
 
 
-def build(spec: Spec | str | Path, day: date | None = None, progress: Progress = logged_progress) -> Summary:
+def build(spec: Spec | str | Path, day: date | str | None = None, progress: Progress = logged_progress) -> Summary:
     """What `shardline build` does: publish the days up to `day`, or every day present."""
     spec = spec if isinstance(spec, Spec) else load_spec(spec)
+    day = date.fromisoformat(day) if isinstance(day, str) else day
     for _ in range(_FRESH_STARTS):
         try:
             return _build(spec, day, progress)

@@ -5,15 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from datasets import Dataset, DatasetDict, DatasetInfo, Features
 
 from shardline.catalog.manifest import Shard
-from shardline.catalog.tables import REJECTS, decode_table, publish_rejects, publish_table
+from shardline.catalog.tables import decode_table, publish_rejects, publish_table
 from shardline.cleaning.rejects import count_reasons, rejects_of_rows
 from shardline.jit import start_numba
 from shardline.kinds import kind_of
-from shardline.kinds.base import REASON, Tools
+from shardline.kinds.base import Tools, without_unfit
 from shardline.selection import fates
 from shardline.shuffling import shuffled
 from shardline.spec.base import SPLITS, SplitName
@@ -91,7 +90,6 @@ class UnitTokenizer:
 
     def _encode(self, rows: Dataset, tools: Tools) -> tuple[pa.Table, pa.Table]:
         """A split's examples, and the rejects for the rows that make none."""
-
         batches = []
         # Not `map`, which would copy each result twice more to write it.
         for batch in rows.with_format("arrow").iter(self._kind.rows_at_once or len(rows)):
@@ -99,13 +97,7 @@ class UnitTokenizer:
             for name in self._plan.spec.output.keep:
                 encoded = encoded.append_column(name, batch[name].cast(pa.string()))
             batches.append(encoded)
-        examples = pa.concat_tables(batches)
-        if REASON not in examples.column_names:
-            return examples, REJECTS.empty_table()
-        unfit = examples[REASON].is_valid()
-        rejects = rejects_of_rows(rows.data.table.filter(unfit), examples[REASON].drop_null())
-        fit = examples.drop_columns(REASON)
-        return fit.filter(pc.invert(unfit)) if len(rejects) else fit, rejects
+        return without_unfit(pa.concat_tables(batches), rows.data.table)
 
     def _publish(self, split: SplitName, table: pa.Table, examples: int) -> Shard:
         stored = publish_table(self._artifacts.store, "shards", table, self._plan.spec.output.format)

@@ -1,4 +1,4 @@
-"""Worker processes: the one level of parallelism inside a stage."""
+"""Worker processes, which share out a stage's work. Their threads mostly wait for storage."""
 
 import gc
 import multiprocessing

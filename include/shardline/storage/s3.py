@@ -115,11 +115,14 @@ class S3Store(Store):
     def _read_range(self, entry: Entry, start: int, stop: int) -> bytes:
         with self._explained("read", entry.key):
             try:
-                return self._get(entry.key, Range=f"bytes={start}-{stop - 1}", IfMatch=f'"{entry.pin}"')[0]
+                data, _ = self._get(entry.key, Range=f"bytes={start}-{stop - 1}", IfMatch=f'"{entry.pin}"')
             except exceptions.ClientError as error:
                 if _code(error) in {*_ABSENT, "PreconditionFailed", "InvalidRange"}:
                     raise self.changed(entry.key) from error
                 raise
+        if len(data) != stop - start:
+            raise TransientError(f"Cannot read {self.uri(entry.key)}: the server ignored the range. Check any proxy.")
+        return data
 
     def read_tagged(self, key: str) -> tuple[bytes, str] | None:
         with self._explained("read", key), _ignoring(_ABSENT):

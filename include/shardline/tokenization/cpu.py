@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from shardline.jit import Array, kernel, scratch, text_buffers
 from shardline.tokenization.kernels.assembly import Pieces
-from shardline.tokenization.kernels.layout import LANES, Tables, Work
+from shardline.tokenization.kernels.layout import LANES, Tables, Workspace
 from shardline.tokenization.kernels.row import SPARE_IDS, encode_text
 from shardline.tokenization.kernels.word_cache import WordCache, empty_cache
 
@@ -16,7 +16,14 @@ _LONGEST_WORD = 1 << 22
 
 @kernel
 def _encode_texts(
-    text: Array, words: Array, offsets: Array, limit: int, tables: Tables, cache: WordCache, work: Work, pieces: Pieces
+    text: Array,
+    words: Array,
+    offsets: Array,
+    limit: int,
+    tables: Tables,
+    cache: WordCache,
+    work: Workspace,
+    pieces: Pieces,
 ) -> None:
     size = 0
     for row in range(len(offsets) - 1):
@@ -41,7 +48,7 @@ class CpuDriver:
         ids = scratch(len(text) + rows * SPARE_IDS, np.int32)
         pieces = Pieces(ids, np.empty(rows, np.int64), np.empty(rows, np.int64), np.arange(rows + 1))
         cells = np.empty(LANES * room, np.int64)
-        work = Work(cells, cells.view(np.float64), room)
+        work = Workspace(cells, cells.view(np.float64), room)
         _encode_texts(text, text.view(np.int64), offsets, limit, self.tables, self.cache, work, pieces)
         return pieces
 

@@ -6,6 +6,7 @@ from logging import getLogger
 from shardline.errors import SpecError
 from shardline.tokenization.cpu import CpuDriver
 from shardline.tokenization.encoder import Driver, template_of
+from shardline.tokenization.kernels.layout import Tables
 from shardline.tokenization.reference import Reference
 from shardline.tokenization.tables import NoKernel, tables_for
 
@@ -13,6 +14,12 @@ KERNEL_WORTH_BYTES = 1 << 20
 """The reference is done with less text than this before a kernel could start."""
 GPU_WORTH_BYTES_PER_CORE = 2 << 30
 """What one core's kernel gets through while CUDA starts and compiles."""
+
+
+def kernel_tables(definition: str, reference: Reference) -> Tables:
+    """Raises NoKernel, saying why, unless a kernel fits both the tokenizer and its framing."""
+    template_of(reference)
+    return tables_for(definition, reference.framing.parse_special_tokens)
 
 
 def choose_driver(definition: str, reference: Reference, device: str, text_bytes: int, cores: int) -> Driver | None:
@@ -25,8 +32,7 @@ def choose_driver(definition: str, reference: Reference, device: str, text_bytes
     if device != "cuda" and text_bytes < KERNEL_WORTH_BYTES:
         return None
     try:
-        template_of(reference)
-        tables = tables_for(definition, reference.framing.parse_special_tokens)
+        tables = kernel_tables(definition, reference)
     except NoKernel as refusal:
         if device == "cuda":
             raise SpecError(

@@ -23,7 +23,7 @@ from shardline.jit import PADDING, Array, text_buffers
 from shardline.tokenization.cpu import CpuDriver, chunks_of
 from shardline.tokenization.kernels.assembly import Pieces
 from shardline.tokenization.kernels.cutting import PIECE_BYTES, cut_texts
-from shardline.tokenization.kernels.layout import LANES, Tables, Work
+from shardline.tokenization.kernels.layout import LANES, Tables, Workspace
 from shardline.tokenization.kernels.row import SPARE_IDS, encode_text
 from shardline.tokenization.kernels.word_cache import WordCache
 from shardline.tokenization.reference import batches_of, row_bytes
@@ -56,7 +56,7 @@ def encode_pieces(
         return
     start, stop = index[1 + piece], index[2 + piece]
     first = start + piece * SPARE_IDS
-    work = Work(cells[first * LANES :], scores[first * LANES :], stop - start + SPARE_IDS)
+    work = Workspace(cells[first * LANES :], scores[first * LANES :], stop - start + SPARE_IDS)
     size = encode_text(text, words, start, stop, limit, tables, cache, work, sparse, first)
     place = cuda.atomic.add(index, 0, max(size, 0))
     for offset in range(size):

@@ -7,7 +7,16 @@ tournament tree, so n bytes take n log n steps however many they are.
 from typing import NamedTuple
 
 from shardline.jit import Array, at, put, step
-from shardline.tokenization.kernels.layout import NO_LINK, REFUSED, WORD_ROOT, Tables, Work, follow, longest_token, pair
+from shardline.tokenization.kernels.layout import (
+    NO_LINK,
+    REFUSED,
+    WORD_ROOT,
+    Tables,
+    Workspace,
+    follow,
+    longest_token,
+    pair,
+)
 
 MERGES = 1 << 29
 """Added to a pair's first id in `Tables.links`, to keep it apart from trie nodes."""
@@ -115,7 +124,7 @@ def _encode_part(text: Array, start: int, part: Part, tables: Tables) -> int:
 
 
 @step
-def encode_bytes(text: Array, start: int, stop: int, tables: Tables, work: Work) -> int:
+def encode_bytes(text: Array, start: int, stop: int, tables: Tables, work: Workspace) -> int:
     """Write a word's ids to the first lane. Returns their count, or REFUSED."""
     if stop - start >= work.room:
         return REFUSED

@@ -56,7 +56,7 @@ class Tables(NamedTuple):
     most_digits: int = 0
 
 
-class Work(NamedTuple):
+class Workspace(NamedTuple):
     """Scratch space for one word, in LANES lanes of `room` cells. The first takes its ids."""
 
     cells: Array

@@ -13,14 +13,17 @@ from shardline.tokenization.kernels.layout import (
     SYMBOLS,
     WORDPIECE,
     Tables,
-    Work,
+    Workspace,
 )
 from shardline.tokenization.kernels.word_cache import MOST_IDS, WordCache
 from shardline.tokenization.kernels.words import class_before, end_of_word, spell
 
 SPARE_IDS = 24
 """A text's ids get one place a byte, and this many more. The rare text that needs more is refused."""
+_BYTES_AN_ID = 8
+"""A generous guess, so that text which will be cut off is seldom searched."""
 _UNSPACED_BYTES = 1024
+"""How much is taken word by word where no space is in sight."""
 
 
 class Output(NamedTuple):
@@ -31,7 +34,7 @@ class Output(NamedTuple):
 
 
 @step
-def _encode_word(text: Array, start: int, stop: int, tables: Tables, work: Work) -> int:
+def _encode_word(text: Array, start: int, stop: int, tables: Tables, work: Workspace) -> int:
     """Write a word's ids to the first lane. Returns their count, or REFUSED."""
     if tables.family >= BPE_GPT2:
         return bpe.encode_bytes(text, start, stop, tables, work)
@@ -56,7 +59,7 @@ def _encode_words(
     stop: int,
     tables: Tables,
     cache: WordCache,
-    work: Work,
+    work: Workspace,
     out: Output,
     size: int,
 ) -> tuple[int, int]:
@@ -67,7 +70,7 @@ def _encode_words(
             position = patterns.end_of_word(text, words, start, stop, tables)
         else:
             position = end_of_word(text, words, start, stop, tables)
-        key = word_cache.key_of(words, start, position - start, class_before(text, position, tables) == SPACE)
+        key = word_cache.bytes_key(words, start, position - start, class_before(text, position, tables) == SPACE)
         slot = word_cache.slot_of(key)
         if word_cache.holds(cache, slot, key):
             size = word_cache.recall(cache, slot, out.ids, size)
@@ -90,7 +93,7 @@ def _encode_runs(
     stop: int,
     tables: Tables,
     cache: WordCache,
-    work: Work,
+    work: Workspace,
     out: Output,
     size: int,
 ) -> int:
@@ -98,12 +101,13 @@ def _encode_runs(
     run = runs = 0
     while position < stop and REFUSED < size < out.enough:
         if run == runs and cache.learns:  # in one that does not, most runs would be looked up in vain
-            run, runs = 0, word_cache.find_runs(cache, words, position, stop, 8 * (out.enough - size))
+            wanted_bytes = _BYTES_AN_ID * (out.enough - size)
+            run, runs = 0, word_cache.find_runs(cache, words, position, stop, wanted_bytes)
         end = min(position + _UNSPACED_BYTES, stop)
         while run < runs and size < out.enough:
             end, slot, run = at(cache.runs, 2 * run), at(cache.runs, 2 * run + 1), run + 1
             if end <= position or not word_cache.holds(
-                cache, slot, word_cache.key_of(words, position, end - position, False)
+                cache, slot, word_cache.bytes_key(words, position, end - position, False)
             ):
                 break
             position, size = end, word_cache.recall(cache, slot, out.ids, size)
@@ -111,7 +115,7 @@ def _encode_runs(
         position, size = _encode_words(text, words, start, end, stop, tables, cache, work, out, size)
         if start < position == end and size != REFUSED and class_before(text, end, tables) != SPACE:
             word_cache.remember(
-                cache, word_cache.key_of(words, start, end - start, False), out.ids, first, size - first
+                cache, word_cache.bytes_key(words, start, end - start, False), out.ids, first, size - first
             )
     return size
 
@@ -125,13 +129,14 @@ def encode_text(
     limit: int,
     tables: Tables,
     cache: WordCache,
-    work: Work,
+    work: Workspace,
     ids: Array,
     first: int,
 ) -> int:
     """Write ids from `ids[first]` on, stopping once there are `limit`. Returns their count, or REFUSED."""
     if len(tables.hazards) > 1 and not screening.is_safe(text, words, position, stop, tables):
         return REFUSED
+    # Writing starts only before `end`, and one step writes at most a slot's ids and an added token.
     size, end = first, first + stop - position + SPARE_IDS - MOST_IDS - 1
     out = Output(ids, min(first + limit, end), end)
     while position < stop and size < out.enough:

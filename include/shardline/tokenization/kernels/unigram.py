@@ -6,7 +6,7 @@ from shardline.tokenization.kernels.layout import (
     SYMBOLS,
     WORD_ROOT,
     Tables,
-    Work,
+    Workspace,
     child_of,
     follow,
     pair,
@@ -19,7 +19,7 @@ _PIECES, _SCORES = 2, 3
 
 
 @step
-def _offer(start: int, end: int, token: int, score: float, work: Work) -> None:
+def _offer(start: int, end: int, token: int, score: float, work: Workspace) -> None:
     """Keep a piece as the last of the best way to `end`, if it is better than the one so far."""
     pieces, scores = (_PIECES - SYMBOLS) * work.room, (_SCORES - SYMBOLS) * work.room
     score += work.scores[scores + start]
@@ -29,7 +29,7 @@ def _offer(start: int, end: int, token: int, score: float, work: Work) -> None:
 
 
 @step
-def _offer_pieces_from(start: int, stop: int, tables: Tables, work: Work) -> None:
+def _offer_pieces_from(start: int, stop: int, tables: Tables, work: Workspace) -> None:
     node, is_known = WORD_ROOT, False
     for position in range(start, stop):
         link = follow(tables, node, at(work.cells, position))
@@ -44,7 +44,7 @@ def _offer_pieces_from(start: int, stop: int, tables: Tables, work: Work) -> Non
 
 
 @step
-def encode_symbols(start: int, stop: int, tables: Tables, work: Work, count: int) -> int:
+def encode_symbols(start: int, stop: int, tables: Tables, work: Workspace, count: int) -> int:
     """Append the ids of the word in `work.cells[start:stop]`, whose mark takes the cell before. Returns their end."""
     pieces, start = (_PIECES - SYMBOLS) * work.room, start - 1
     put(work.cells, start, WORD_MARK)

@@ -51,11 +51,12 @@ Key = tuple[int, int, int]
 def empty_cache() -> WordCache:
     buffer = np.zeros((8 << _SLOT_BITS) + 8, np.int64)
     keys = buffer[-buffer.ctypes.data % 64 // 8 :][: 8 << _SLOT_BITS]
-    return WordCache(keys, keys.view(np.int32), True, np.empty(2 * (_BYTES_AHEAD + 64), np.int64))
+    runs = np.empty(2 * (_BYTES_AHEAD + 64), np.int64)  # an end and a slot for every byte that `find_runs` may look at
+    return WordCache(keys, keys.view(np.int32), True, runs)
 
 
 @step
-def key_of(words: Array, start: int, length: int, ends_in_space: bool) -> Key:
+def bytes_key(words: Array, start: int, length: int, ends_in_space: bool) -> Key:
     """How a run that ends in a space is cut depends on what follows, so it must not find the word of the same bytes."""
     masks = 3 * min(length, LONGEST_WORD + 1)
     return (
@@ -110,7 +111,7 @@ def find_runs(cache: WordCache, words: Array, position: int, stop: int, most: in
             ends = ends & ~(-1 << stop - block) | 1 << stop - block
         while ends:
             end = block + lowest_bit(ends)
-            slot = slot_of(key_of(words, position, end - position, False))
+            slot = slot_of(bytes_key(words, position, end - position, False))
             prefetch(cache.keys, slot)
             put(cache.runs, 2 * count, end)
             put(cache.runs, 2 * count + 1, slot)

@@ -5,13 +5,13 @@ from shardline.tokenization.kernels.layout import (
     CONTINUATION_ROOT,
     WORD_ROOT,
     Tables,
-    Work,
+    Workspace,
     longest_token,
 )
 
 
 @step
-def encode_symbols(start: int, stop: int, tables: Tables, work: Work, count: int) -> int:
+def encode_symbols(start: int, stop: int, tables: Tables, work: Workspace, count: int) -> int:
     """Append the ids of the word in `work.cells[start:stop]` to the first lane. Returns the new count."""
     first, position = count, start
     while position < stop and stop - start <= tables.longest_word:

@@ -1,7 +1,7 @@
 """Cutting raw text into words at spaces and punctuation, and spelling a word as the normalizer would."""
 
 from shardline.jit import Array, at, leading_letters, put, read_character, step
-from shardline.tokenization.kernels.layout import BREAK, LETTER, REFUSED, SYMBOLS, Tables, Work
+from shardline.tokenization.kernels.layout import BREAK, LETTER, REFUSED, SYMBOLS, Tables, Workspace
 
 
 @step
@@ -43,7 +43,7 @@ def class_before(text: Array, position: int, tables: Tables) -> int:
 
 
 @step
-def spell(text: Array, position: int, stop: int, tables: Tables, work: Work) -> int:
+def spell(text: Array, position: int, stop: int, tables: Tables, work: Workspace) -> int:
     """Write a word's normalized characters and a closing BREAK to the SYMBOLS lane, from its second cell on.
 
     Returns where they end, or REFUSED.
