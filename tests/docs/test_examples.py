@@ -26,7 +26,7 @@ NOT_RUN_HERE = {
     "python3 -m venv .venv": "the Makefile does the same before the tests",
     ". .venv/bin/activate": "these tests put that folder's programs on PATH",
     "pip install --constraint requirements.txt --editable .": "the Makefile does the same, with more extras",
-    "pip install .": "the same, but only in editable form",
+    "pip install .": "tests/integration/test_installing.py, by way of the wheel",
     "make lint": ".ci/run",
     "make test": ".ci/run",
     "make integration": ".ci/run",

@@ -1,0 +1,75 @@
+"""The wheel, installed as a user would have it: in a new venv, with no checkout in sight."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+from tests.support.project import ROOT, make_rows
+
+LEFTOVERS = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "output")
+
+DAG = """
+from shardline.airflow import dataset_dag
+
+dag = dataset_dag({spec!r})
+"""
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, (done.stdout + done.stderr)[-4000:]
+    return done.stdout
+
+
+def build_wheel(folder):
+    """From a copy, since setuptools packs whatever an earlier build left behind."""
+    source = shutil.copytree(ROOT, folder / "source", ignore=LEFTOVERS)
+    files = {path.relative_to(source / "include").as_posix() for path in source.glob("include/shardline/**/*.*")}
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, source)
+    shutil.rmtree(source)
+    (wheel,) = folder.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == files
+    return wheel
+
+
+def install(wheel, folder):
+    """Into a new venv, which borrows this one's packages, though not the .pth file that leads to the checkout."""
+    venv.create(folder, symlinks=True)
+    python = folder / "bin/python"
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--no-index", wheel)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return packages
+
+
+def test_the_installed_wheel_builds_by_hand_and_under_airflow(project, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    programs, home = tmp_path / "venv/bin", tmp_path / "airflow"
+    packages = install(build_wheel(tmp_path), programs.parent)
+    places = "import sys, pathlib; print(*(p for p in sys.path if pathlib.Path(p, 'shardline').exists()))"
+    assert run(programs / "python", "-c", places).strip() == str(packages)
+    environment = os.environ | {
+        "PATH": f"{programs}{os.pathsep}{os.defpath}",
+        "SHARDLINE_CACHE": str(tmp_path / "cache"),
+        "AIRFLOW_HOME": str(home),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+    }
+
+    project.write("a.csv", make_rows(20_000))  # enough for the kernels
+    run("shardline", "build", project.spec_path(), env=environment)
+    by_hand = project.version()
+    assert by_hand.manifest.engines["cpu"]
+
+    project.write("b.jsonl", make_rows(100, seed=1))
+    (home / "dags").mkdir(parents=True)
+    (home / "dags/example.py").write_text(DAG.format(spec=str(project.spec_path())))
+    run("python", "-m", "airflow", "db", "migrate", env=environment)
+    run("python", "-m", "airflow", "dags", "test", "example", env=environment)
+    assert project.version().manifest.rows.read == 20_100
