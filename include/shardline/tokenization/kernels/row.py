@@ -70,7 +70,7 @@ def _encode_words(
             position = patterns.end_of_word(text, words, start, stop, tables)
         else:
             position = end_of_word(text, words, start, stop, tables)
-        key = word_cache.bytes_key(words, start, position - start, class_before(text, position, tables) == SPACE)
+        key = word_cache.word_key(words, start, position - start, class_before(text, position, tables) == SPACE)
         slot = word_cache.slot_of(key)
         if word_cache.holds(cache, slot, key):
             size = word_cache.recall(cache, slot, out.ids, size)
@@ -106,17 +106,14 @@ def _encode_runs(
         end = min(position + _UNSPACED_BYTES, stop)
         while run < runs and size < out.enough:
             end, slot, run = at(cache.runs, 2 * run), at(cache.runs, 2 * run + 1), run + 1
-            if end <= position or not word_cache.holds(
-                cache, slot, word_cache.bytes_key(words, position, end - position, False)
-            ):
+            if end <= position or not word_cache.holds(cache, slot, word_cache.run_key(words, position, end)):
                 break
             position, size = end, word_cache.recall(cache, slot, out.ids, size)
+        # The run that was not known, if any. Its last word may reach into the next, which is then not found either.
         start, first = position, size
         position, size = _encode_words(text, words, start, end, stop, tables, cache, work, out, size)
         if start < position == end and size != REFUSED and class_before(text, end, tables) != SPACE:
-            word_cache.remember(
-                cache, word_cache.bytes_key(words, start, end - start, False), out.ids, first, size - first
-            )
+            word_cache.remember(cache, word_cache.run_key(words, start, end), out.ids, first, size - first)
     return size
 
 

@@ -56,7 +56,7 @@ def empty_cache() -> WordCache:
 
 
 @step
-def bytes_key(words: Array, start: int, length: int, ends_in_space: bool) -> Key:
+def word_key(words: Array, start: int, length: int, ends_in_space: bool) -> Key:
     """How a run that ends in a space is cut depends on what follows, so it must not find the word of the same bytes."""
     masks = 3 * min(length, LONGEST_WORD + 1)
     return (
@@ -64,6 +64,11 @@ def bytes_key(words: Array, start: int, length: int, ends_in_space: bool) -> Key
         load8(words, start + 8) & at(_MASKS, masks + 1),
         load8(words, start + 16) & at(_MASKS, masks + 2) | masks + ends_in_space << 56,
     )
+
+
+@step
+def run_key(words: Array, start: int, end: int) -> Key:
+    return word_key(words, start, end - start, False)
 
 
 @step
@@ -111,7 +116,7 @@ def find_runs(cache: WordCache, words: Array, position: int, stop: int, most: in
             ends = ends & ~(-1 << stop - block) | 1 << stop - block
         while ends:
             end = block + lowest_bit(ends)
-            slot = slot_of(bytes_key(words, position, end - position, False))
+            slot = slot_of(run_key(words, position, end))
             prefetch(cache.keys, slot)
             put(cache.runs, 2 * count, end)
             put(cache.runs, 2 * count + 1, slot)
