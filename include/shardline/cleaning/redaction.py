@@ -31,13 +31,14 @@ _PHONE = re.compile(
     )(?!\d)""",
     re.VERBOSE,
 )
-# Cheap tests that every match passes, in RE2's syntax. A class as large as `\pL` would make them 25 times slower.
-_DIGIT_AND_GAP = r"(\p{Nd}([^A-Za-z\p{Nd}]|\\+[tnrf]){0,5})"  # in JSON, a gap may be escaped
+# Cheap tests that every match passes, in RE2's syntax. Repeating a Unicode class would make them 50 times slower.
+_DIGIT_AND_GAP = r"([0-9]([^A-Za-z0-9]|\\+[tnrf]){0,5})"  # in JSON, a gap may be escaped
+_OTHER_DIGIT = r"[^\P{Nd}0-9]"
 _SUSPECT = {
     "email": "@",
-    "card": rf"{_DIGIT_AND_GAP}{{12}}\p{{Nd}}",
+    "card": f"{_DIGIT_AND_GAP}{{12}}[0-9]|{_OTHER_DIGIT}",
     "ip": r"\p{Nd}\.\p{Nd}+\.\p{Nd}|::|:[0-9A-Fa-f]{1,4}:",
-    "phone": rf"{_DIGIT_AND_GAP}{{6}}\p{{Nd}}",
+    "phone": f"{_DIGIT_AND_GAP}{{6}}[0-9]|{_OTHER_DIGIT}",
 }
 _MAY_HIDE_ANY = r"\\u[0-9A-Fa-f]{4}"
 _JSON_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|[-\d][-+.\deE]*+')

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-import orjson
 import pyarrow as pa
 
 from shardline.catalog.tables import REJECTS
 from shardline.cleaning.sieve import FILE, LINE
 from shardline.formats import Reject
+from shardline.formats.json_text import json_column
 from shardline.spec.base import is_internal
 
 
@@ -15,9 +15,7 @@ def rejects_of_rows(rows: pa.Table, reasons: pa.Array) -> pa.Table:
     """A row that was parsed is recorded as a JSON object of the columns that the spec names."""
     names = [name for name in rows.column_names if not is_internal(name)]
     cells = zip(*(rows[name].to_numpy() for name in names), strict=True)
-    records = pa.array(
-        (orjson.dumps(dict(zip(names, row, strict=True))) for row in cells), pa.large_string(), size=len(rows)
-    )
+    records = json_column(dict(zip(names, row, strict=True)) for row in cells)
     return pa.table([rows[FILE], rows[LINE], reasons, records], names=REJECTS.names).cast(REJECTS)
 
 

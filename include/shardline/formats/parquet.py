@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shardline.errors import InputError
+from shardline.formats.json_text import json_column
 from shardline.formats.records import Column, Holds, Records, Request
 
 _MAGIC = re.compile(rb"PAR1[\x00-\x1f]")  # a header line may start with the letters alone
@@ -91,8 +91,7 @@ def _as_text(request: Request, column: Column, values: pa.Array) -> pa.Array:
                 f"{request.uri}: the column {column.name!r} holds a value that cannot be read ({error}). "
                 "Save the column as text, or leave it out of the spec."
             ) from error
-        cells = [None if value is None else orjson.dumps(_without_nulls(value), default=str) for value in nested]
-        return pa.array(cells, pa.large_string())
+        return json_column(map(_without_nulls, nested))
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
     texts = values.cast(pa.large_string())

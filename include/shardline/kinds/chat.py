@@ -11,6 +11,7 @@ from shardline.catalog.manifest import TokenizerFacts
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import Sieve
 from shardline.formats import Column, Holds
+from shardline.formats.json_text import json_column
 from shardline.kinds.base import Tools
 from shardline.kinds.chat_template import Message
 from shardline.kinds.conversations import question_of, read_conversation
@@ -61,7 +62,7 @@ class ChatKind(Dialogue):
 
         frame = sieve.frame
         frame[self._messages] = frame[self._messages].where(
-            np.array([not chat for chat in chats], bool), column(list(map(orjson.dumps, chats)))
+            np.array([not chat for chat in chats], bool), pd.array(json_column(chats), dtype="str")
         )
         frame[_QUESTION] = column([question_of(chat) if chat else "" for chat in chats])
         frame[_ALL_TEXT] = column(["\n".join([message["content"] for message in chat]) for chat in chats])
