@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardline.jit import GOLDEN, ONES, Array, at, kernel, put, shift_right, step, times
+from shardline.jit import GOLDEN, ONES, Array, at, kernel, prefetch, put, shift_right, step, times
 from shardline.selection.fates import NEAR_COPY, NEAR_DUPLICATE, TEST
 
 HASHES, HASH_BITS, BANDS = 128, 4, 16
@@ -21,6 +21,7 @@ BUCKET_ROWS = 16
 _EMPTY = 0
 _NIBBLE_ONES = 0x1111111111111111
 _THREADS = 4
+_ROWS_AHEAD = 8
 
 
 class Search(NamedTuple):
@@ -79,11 +80,17 @@ def _are_near(search: Search, row: int, other: int) -> bool:
 
 
 @step
+def _bucket(search: Search, row: int, band: int, table: Array) -> tuple[int, int]:
+    """The slot where the bucket's entries start, and the tag that tells them from others."""
+    hashed = times(search.signatures[row, band] << 4 | band, GOLDEN)
+    return shift_right(hashed, 32) * len(table) >> 32, hashed << 16 >> 32 | 1
+
+
+@step
 def _search_bucket(search: Search, row: int, band: int, table: Array, within_splits: bool) -> tuple[int, int, int]:
     """The row's fate given the earlier rows of one bucket, its entry, and the slot for that (or -1 if it is full)."""
-    split = at(search.fates, row)
-    hashed = times(search.signatures[row, band] << 4 | band, GOLDEN)
-    slot, tag, alike = shift_right(hashed, 32) * len(table) >> 32, hashed << 16 >> 32 | 1, 0
+    split, alike = at(search.fates, row), 0
+    slot, tag = _bucket(search, row, band, table)
     while at(table, slot) != _EMPTY:
         entry = at(table, slot)
         if entry >> 32 == tag:
@@ -102,6 +109,10 @@ def _search_bucket(search: Search, row: int, band: int, table: Array, within_spl
 def _settle(search: Search, contested: Array, table: Array, pending: Array, exempt: int) -> None:
     """In order, so that a row is only ever set aside for one that stays. `table` holds those, by bucket."""
     for row in range(len(contested)):
+        later = min(row + _ROWS_AHEAD, len(contested) - 1)
+        for band in range(BANDS if at(contested, later) else 0):
+            if at(contested, later) >> band & 1:
+                prefetch(table, _bucket(search, later, band, table)[0])
         bands, count, fate = at(contested, row), 0, at(search.fates, row)
         within_splits = search.within_splits and row >= exempt
         for band in range(BANDS if bands else 0):

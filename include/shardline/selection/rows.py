@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -31,18 +32,24 @@ class Rows:
         self.columns: dict[str, Array] = {}
         self.labels = np.zeros(size, np.int32)
         self.label_cells: dict[str, int] = {}
-        """What each code in `labels` stands for."""
+        """What each code in `labels` stands for. The codes are in no set order."""
+        self._lock = Lock()
 
     def fill(self, unit: int, fingerprints: pa.Table) -> None:
+        """Several threads may fill at once."""
         span = self.spans[unit]
         for name in fingerprints.column_names if len(fingerprints) else ():
             column = fingerprints[name].combine_chunks()
             if name == "label":
-                codes = [self.label_cells.setdefault(c, len(self.label_cells)) for c in column.dictionary.to_pylist()]
+                with self._lock:
+                    codes = [
+                        self.label_cells.setdefault(c, len(self.label_cells)) for c in column.dictionary.to_pylist()
+                    ]
                 self.labels[span] = np.array(codes, np.int32)[column.indices]
                 continue
             width = (column.type.list_size,) if pa.types.is_fixed_size_list(column.type) else ()
             values = (column.flatten() if width else column).to_numpy(zero_copy_only=False)
-            if name not in self.columns:
-                self.columns[name] = np.empty((len(self.labels), *width), values.dtype)
+            with self._lock:
+                if name not in self.columns:
+                    self.columns[name] = np.empty((len(self.labels), *width), values.dtype)
             self.columns[name][span] = values.reshape(-1, *width)

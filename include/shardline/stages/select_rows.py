@@ -15,12 +15,12 @@ from shardline.spec.base import SPLITS
 from shardline.stages.descriptors import Choice, Selected
 from shardline.stages.fingerprint_packs import load_fingerprints, pack_keys
 from shardline.stages.run import Run
+from shardline.threads import ahead
 
 
 def select_rows(run: Run) -> Selected:
     rows = Rows([UnitFacts(unit.counts.kept, bundle.day, bundle.split) for unit, bundle in run.units])
-    for number, fingerprints in enumerate(load_fingerprints(run)):
-        rows.fill(number, fingerprints)
+    list(ahead(lambda numbered: rows.fill(*numbered), enumerate(load_fingerprints(run)), run.worker_count))
     fate = decide(rows, run.spec, run.worker_count)
     cells = [split_labels(cell) for cell in rows.label_cells]
     choices = [_choice(run, fate[span], rows.labels[span], cells) for span in rows.spans]
