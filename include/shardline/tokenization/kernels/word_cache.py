@@ -111,7 +111,7 @@ def find_runs(cache: WordCache, words: Array, position: int, stop: int, most: in
     """
     count, block, last = 0, position + 1, min(stop, position + 1 + min(most, _BYTES_AHEAD))
     while block <= last:
-        ends = places_of(words, block, 0x20, 0x20)
+        ends = places_of(words, block, 0x20, 0x20) & ~places_of(words, block - 1, 0, 0x20)  # not inside indentation
         if stop - block < 64:
             ends = ends & ~(-1 << stop - block) | 1 << stop - block
         while ends:
