@@ -2,7 +2,6 @@
 
 import re
 import struct
-import unicodedata
 from functools import cache
 from itertools import accumulate, chain, pairwise
 
@@ -59,12 +58,14 @@ def murmur3(data, low, high):
 
 
 @cache
-def folded_character(character):
-    return unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold())
+def letters_of(character):
+    table = folding()
+    entries = table.folded[table.at[ord(character)] : table.at[ord(character) + 1]].tolist()
+    return [(entry >> KIND_SHIFT, chr(entry & POINT_MASK)) for entry in entries]
 
 
 def folded_bytes(row):
-    folded = re.sub(r"\s+", " ", "".join(map(folded_character, row))).lstrip()
+    folded = re.sub(" +", " ", "".join(letter for character in row for _, letter in letters_of(character))).lstrip(" ")
     return b"".join(each.encode() if each.isascii() else struct.pack("<I", ord(each) << 8 | 0x80) for each in folded)
 
 
@@ -85,13 +86,6 @@ def check_hashes(columns):
             as_folded = murmur3(data, as_folded[0], as_folded[1] ^ 1)
         assert tuple(exact[number].tolist()) == as_given, ascii(row)
         assert folded[number] == as_folded[0], ascii(row)
-
-
-@cache
-def letters_of(character):
-    table = folding()
-    entries = table.folded[table.at[ord(character)] : table.at[ord(character) + 1]].tolist()
-    return [(entry >> KIND_SHIFT, chr(entry & POINT_MASK)) for entry in entries]
 
 
 def words_of(row):

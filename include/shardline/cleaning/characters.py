@@ -1,19 +1,19 @@
-"""How fingerprints see each character: with its case, compatibility form and kind of space folded away."""
+"""How fingerprints see each character: with its case, compatibility form and kind of space folded away.
 
-import unicodedata
+Fingerprints decide splits, so this follows Unicode 14 for ever, whichever version the interpreter has. A character
+that was assigned later is a symbol that stands for itself.
+"""
+
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from shardline.jit import Array, sources_hash
-from shardline.machine import cached_folder
+from shardline.jit import Array
 
 SPACE, MARK, LETTER, UNSPACED = range(4)
 """Kinds of character. MARK is punctuation and symbols; UNSPACED is a letter of a script written without spaces."""
-
-_UNSPACED_SCRIPTS = {"CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "YI"}
 
 KIND_SHIFT = 21
 POINT_MASK = (1 << KIND_SHIFT) - 1
@@ -26,25 +26,15 @@ class Folding(NamedTuple):
     at: Array
 
 
-def _kind(character: str) -> int:
-    category = unicodedata.category(character)
-    if character.isspace():
-        return SPACE
-    if category == "Lo" and (unicodedata.name(character, "").partition(" ")[0] in _UNSPACED_SCRIPTS):
-        return UNSPACED
-    return LETTER if category[0] in "LMN" else MARK
-
-
-def _build(folder: Path) -> None:
-    forms = [
-        unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", chr(point)).casefold()) for point in range(0x110000)
-    ]
-    folded = [_kind(each) << KIND_SHIFT | ord(" " if each.isspace() else each) for each in "".join(forms)]
-    np.save(folder / "folded", np.array(folded, np.int32))
-    np.save(folder / "at", np.cumsum([0, *map(len, forms)], dtype=np.int32))
-
-
 @cache
 def folding() -> Folding:
-    folder = cached_folder(f"folding/{unicodedata.unidata_version}-{sources_hash(Path(__file__).parent)}", _build)
-    return Folding(*(np.load(folder / f"{name}.npy") for name in Folding._fields))
+    with np.load(Path(__file__).with_name("unicode14.npz")) as stored:
+        kinds, changed, lengths, forms = (stored[name] for name in ("kinds", "changed", "lengths", "forms"))
+    itself = kinds.astype(np.int32) << KIND_SHIFT | np.arange(len(kinds), dtype=np.int32)
+    sizes = np.ones(len(kinds), np.int32)
+    sizes[changed] = lengths
+    at = np.cumulative_sum(sizes, dtype=np.int32, include_initial=True)
+    folded = itself.repeat(sizes)
+    room_before = at[changed] - np.cumulative_sum(lengths, dtype=np.int32, include_initial=True)[:-1]
+    folded[room_before.repeat(lengths) + np.arange(len(forms))] = itself[forms]
+    return Folding(folded, at)

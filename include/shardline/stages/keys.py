@@ -1,5 +1,6 @@
 """What decides each artifact's content. Raise a stage's version with any change to what it writes."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 from shardline.frozen import key_of
@@ -9,6 +10,8 @@ from shardline.storage.listing import Found
 
 CLEAN_VERSION = SELECT_VERSION = TOKENIZE_VERSION = KERNEL_VERSION = 2
 
+_UNICODE = unicodedata.unidata_version
+"""Normal forms, the detection of languages and the folding of labels follow the interpreter's tables."""
 _FORM = 1
 """Of the keys that manifests hold."""
 _DECIDED_IN_SELECT = {"dedupe", "on_conflict"}
@@ -24,7 +27,7 @@ def cleaning_key(spec: Spec, hook_sources: Mapping[str, str], evaluation: Sequen
 
 
 def bundle_key(cleaning: str, files: Sequence[Found]) -> str:
-    return key_of(CLEAN_VERSION, cleaning, files)
+    return key_of(CLEAN_VERSION, _UNICODE, cleaning, files)
 
 
 def selection_key(spec: Spec, bundles: Sequence[Bundle]) -> str:
