@@ -1,10 +1,9 @@
-# Needs only Python 3.11 or later and make. Everything is installed into .venv.
-PYTHON ?= python3
+# Needs only make and any Python 3. scripts/install makes .venv, with the Python that .python-version names.
 PORT ?= 8080
 FUZZ ?= --seconds 300
 BIN := $(CURDIR)/.venv/bin
 
-AIRFLOW := AIRFLOW_HOME="$(CURDIR)/.airflow" \
+WITH_AIRFLOW := AIRFLOW_HOME="$(CURDIR)/.airflow" \
 	AIRFLOW__CORE__DAGS_FOLDER="$(CURDIR)/dags" \
 	AIRFLOW__CORE__LOAD_EXAMPLES=False \
 	AIRFLOW__CORE__PARALLELISM=4 \
@@ -12,44 +11,34 @@ AIRFLOW := AIRFLOW_HOME="$(CURDIR)/.airflow" \
 	AIRFLOW__API__PORT=$(PORT) \
 	AIRFLOW__API__BASE_URL=http://127.0.0.1:$(PORT) \
 	HF_HUB_DISABLE_TELEMETRY=1 \
-	SHARDLINE_BIN="$(BIN)" PATH="$(CURDIR)/scripts/loopback:$$PATH" airflow
+	SHARDLINE_BIN="$(BIN)" PATH="$(CURDIR)/scripts/loopback:$$PATH"
 
-.PHONY: demo airflow test integration fuzz lint
+.PHONY: demo airflow test integration fuzz lint install-airflow install-dev
 
-demo: .venv/has-airflow  ## Run the example DAG on include/sample, with no servers
-	@$(AIRFLOW) db migrate >/dev/null
-	@$(AIRFLOW) dags test support_tickets
-	@"$(BIN)/shardline" show output/support_tickets
+demo: install-airflow  ## Run the example DAG on include/sample, with no servers
+	@$(WITH_AIRFLOW) "$(BIN)/python" scripts/demo.py
 
-airflow: .venv/has-airflow  ## Serve Airflow's UI on 127.0.0.1
+airflow: install-airflow  ## Serve Airflow's UI on 127.0.0.1
 	@echo "http://127.0.0.1:$(PORT), as admin, with the password in .airflow/simple_auth_manager_passwords.json.generated"
-	@$(AIRFLOW) standalone
+	@$(WITH_AIRFLOW) airflow standalone
 
-test: .venv/has-everything
+test: install-dev
 	"$(BIN)/pytest" -n 2 --dist loadfile
 
-integration: .venv/has-everything  ## Needs the servers that scripts/install-services installs
+integration: install-dev  ## Needs the servers that scripts/install-services installs
 	"$(BIN)/pytest" tests/integration
 
-fuzz: .venv/has-everything  ## Random input for the readers and kernels, with bounds checks on
+fuzz: install-dev  ## Random input for the readers and kernels, with bounds checks on
 	"$(BIN)/python" -m tests.fuzz $(FUZZ)
 
-lint: .venv/has-everything
+lint: install-dev
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
 
-.venv/bin/python:
-	$(PYTHON) -m venv .venv
-
-.venv/has-airflow: pyproject.toml requirements.txt | .venv/bin/python
-	"$(BIN)/pip" install --quiet --constraint requirements.txt --editable ".[airflow]"
-	@touch $@
-
-.venv/has-everything: pyproject.toml requirements.txt | .venv/bin/python
-	"$(BIN)/pip" install --quiet --constraint requirements.txt --editable ".[dev]"
-	@touch $@ .venv/has-airflow
+install-airflow install-dev:
+	@scripts/install $(@:install-%=%)
 
 .env:  ## Secrets for docker-compose.yaml
-	umask 077 && $(PYTHON) docker/make_secrets.py >$@
+	uv=$$(scripts/find-uv) && secrets=$$("$$uv" run --no-project docker/make_secrets.py) && umask 077 && echo "$$secrets" >$@

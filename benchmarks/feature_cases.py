@@ -44,7 +44,7 @@ def reshaped(shape: Callable[[str, str, str], dict[str, Any]]) -> Saver:
     def save(lines: bytes) -> Files:
         rows = table_of(lines).drop_null()
         texts, labels = rows["text"].to_pylist(), rows["label"].to_pylist()
-        records = map(shape, texts[::2], texts[1::2], labels)
+        records = map(shape, texts[::2], texts[1::2], labels, strict=False)
         yield "part.jsonl", b"\n".join(orjson.dumps(record).decode().encode() for record in records)
 
     return save

@@ -6,6 +6,7 @@ CORPUS is a folder of JSONL files with a `text` field. Needs only NumPy, Numba, 
 """
 
 import argparse
+import os
 import statistics
 import sys
 import time
@@ -18,7 +19,6 @@ import pyarrow.json
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "include"))
 
-from shardline.machine import usable_cores
 from shardline.tokenization.cpu import CpuDriver
 from shardline.tokenization.encoder import Encoder
 from shardline.tokenization.engines import gpu_count
@@ -35,10 +35,10 @@ def report(name: str, size: int, work: Callable[[], object], rounds: int) -> Non
     print(f"  {name:22} {statistics.median(speeds):8,.0f} MB/s ({min(speeds):,.0f} to {max(speeds):,.0f})", flush=True)
 
 
-def measure(path: Path, texts: pa.Table, max_length: int | None, rounds: int) -> None:
+def measure(path: Path, texts: pa.Table, max_length: int | None, cores: int, rounds: int) -> None:
     definition = path.read_text(encoding="utf-8")
     reference, tables = Reference(definition, Framing(max_length=max_length)), tables_for(definition, False)
-    size, cores = int(row_bytes(texts).sum()), usable_cores()
+    size = int(row_bytes(texts).sum())
     print(f"{path.name}: {size / 1e6:,.0f} MB in {len(texts):,} rows, max_length {max_length}")
 
     def from_cold(part: pa.Table) -> pa.Table:
@@ -73,6 +73,7 @@ def main() -> None:
     parser.add_argument("corpus", type=Path)
     parser.add_argument("tokenizers", type=Path, nargs="+")
     parser.add_argument("--max-length", type=int)
+    parser.add_argument("--cores", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
 
@@ -80,7 +81,7 @@ def main() -> None:
     files = sorted(arguments.corpus.rglob("*.jsonl"))
     texts = pa.concat_tables(pa.json.read_json(file, parse_options=only_text) for file in files)
     for path in arguments.tokenizers:
-        measure(path, texts.drop_null().combine_chunks(), arguments.max_length, arguments.rounds)
+        measure(path, texts.drop_null().combine_chunks(), arguments.max_length, arguments.cores, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from shardline.errors import AccessError, TransientError
 
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     try:
         # A container sees every core of its host, whatever its share.
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from typing import override
 
 _SHOWN = 5
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -31,5 +32,6 @@ def one_line(text: str) -> str:
 
 
 class PrintableFormatter(logging.Formatter):
+    @override
     def format(self, record: logging.LogRecord) -> str:
         return one_line(super().format(record))

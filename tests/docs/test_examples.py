@@ -23,15 +23,15 @@ RUN_HERE = ("shardline ", "airflow pools ", "cd ", "cp ", "echo ", "mkdir ", "se
 
 # Every other command, and where it is exercised instead.
 NOT_RUN_HERE = {
-    "python3 -m venv .venv": "the Makefile does the same before the tests",
+    "python3.14 -m venv .venv": "scripts/install does the same before the tests",
     ". .venv/bin/activate": "these tests put that folder's programs on PATH",
-    "pip install --constraint requirements.txt --editable .": "the Makefile does the same, with more extras",
+    "pip install --constraint constraints.txt --editable .": "scripts/install does the same, with more extras",
     "pip install .": "tests/integration/test_installing.py, by way of the wheel",
     "make lint": ".ci/run",
     "make test": ".ci/run",
     "make integration": ".ci/run",
     "scripts/install-services": ".ci/run",
-    "make demo": "tests/airflow_tasks/test_dags.py runs the same DAG file; the target itself is not run",
+    "make demo": "tests/integration/test_demo.py",
     "make airflow": "tests/integration/test_standalone.py starts `airflow standalone`; the target itself is not run",
     'SHARDLINE_SPECS="$PWD" make -C ../.. airflow': "the same",
     "make .env": "tests/integration/test_compose.py runs its script",

@@ -205,7 +205,7 @@ def check_line(line, block_bytes):
     reasons = {reason for _, reason in result.rejects}
     try:
         record = json.loads(line, parse_int=str)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         assert reasons or len(result.rows) > 3, result  # the damage may have made two records of one
     else:
         assert reasons <= {"too_deep", "repeated_key"}, result

@@ -1,4 +1,4 @@
-"""The wheel, installed as a user would have it: in a new venv, with no checkout in sight."""
+"""The package, installed as a user would have it: in a new venv, with no checkout in sight."""
 
 import os
 import shutil
@@ -8,6 +8,8 @@ import sysconfig
 import venv
 import zipfile
 from pathlib import Path
+
+import pytest
 
 from tests.support.project import ROOT, make_rows
 
@@ -38,21 +40,31 @@ def build_wheel(folder):
     return wheel
 
 
-def install(wheel, folder):
+def commit_copy(folder):
+    """The URL of a git repository of the checkout as it stands."""
+    source = shutil.copytree(ROOT, folder / "source", ignore=LEFTOVERS)
+    git = "git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.org"
+    for arguments in (["init"], ["add", "."], ["commit", "--message", "Copy"]):
+        run(*git, *arguments)
+    return f"git+{source.as_uri()}"
+
+
+def install(package, folder):
     """Into a new venv, which borrows this one's packages, though not the .pth file that leads to the checkout."""
     venv.create(folder, symlinks=True)
     python = folder / "bin/python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--no-index", wheel)
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", package)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     return packages
 
 
-def test_the_installed_wheel_builds_by_hand_and_under_airflow(project, tmp_path, monkeypatch):
+@pytest.mark.parametrize("package_in", [build_wheel, commit_copy])
+def test_the_installed_package_builds_by_hand_and_under_airflow(package_in, project, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
     programs, home = tmp_path / "venv/bin", tmp_path / "airflow"
-    packages = install(build_wheel(tmp_path), programs.parent)
+    packages = install(package_in(tmp_path), programs.parent)
     places = "import sys, pathlib; print(*(p for p in sys.path if pathlib.Path(p, 'shardline').exists()))"
     assert run(programs / "python", "-c", places).strip() == str(packages)
     environment = os.environ | {

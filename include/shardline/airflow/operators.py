@@ -2,7 +2,7 @@
 
 import time
 from datetime import timedelta
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 from urllib.parse import urlencode
 
 from airflow.sdk import Asset, BaseOperator, BaseOperatorLink, Context, conf
@@ -27,6 +27,7 @@ class _StageOperator(BaseOperator):
         self._child = StageProcess(self.log, stage_environment(self.conn_id))
         return self._child.run(stage=self.stage, uri=uri, **request)
 
+    @override
     def on_kill(self) -> None:
         if self._child:
             self._child.kill()
@@ -41,6 +42,7 @@ class WaitOperator(_StageOperator):
         super().__init__(**kwargs)
         self.spec_path, self.minutes, self.poll_seconds = spec_path, minutes, poll_seconds
 
+    @override
     def execute(self, context: Context) -> None:
         if context["dag_run"].run_type == "scheduled" and (day := day_of_run(context, dated=True)):
             self.look(context, day.isoformat(), time.time() + 60 * self.minutes)
@@ -69,6 +71,7 @@ class GcOperator(_StageOperator):
         super().__init__(**kwargs)
         self.spec_path = spec_path
 
+    @override
     def execute(self, context: Context) -> dict[str, Any]:
         return self._run_stage(self.spec_path)
 
@@ -83,6 +86,7 @@ class PlanOperator(_StageOperator):
         self.spec_path = spec_path
         self.dated = dated
 
+    @override
     def execute(self, context: Context) -> list[int]:
         require_pools(context)
         day = day_of_run(context, self.dated)
@@ -103,6 +107,7 @@ class _RunOperator(_StageOperator):
         # Pulled here, not templated: Jinja must not see a URI, which is the user's text.
         return self._run_stage(context["ti"].xcom_pull(self.plan_task_id, key="run"), batch=self.batch)
 
+    @override
     def execute(self, context: Context) -> Any:
         return self._continue_run(context) or None
 
@@ -116,6 +121,7 @@ class SelectOperator(_RunOperator):
 
     stage = "select"
 
+    @override
     def execute(self, context: Context) -> list[int]:
         return list(range(self._continue_run(context)["batches"]))
 
@@ -131,6 +137,7 @@ class CheckOperator(_RunOperator):
 class ReportLink(BaseOperatorLink):
     name = "Report"
 
+    @override
     def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
         base = conf.get("api", "base_url", fallback="").rstrip("/")
         return f"{base}/shardline/dags/{ti_key.dag_id}/report?{urlencode({'run': ti_key.run_id})}"
@@ -142,6 +149,7 @@ class PublishOperator(_RunOperator):
     stage = "publish"
     operator_extra_links = (ReportLink(),)
 
+    @override
     def execute(self, context: Context) -> dict[str, Any]:
         summary = self._continue_run(context)
         context["ti"].xcom_push("version", summary["version"])
@@ -155,6 +163,7 @@ class AnnounceOperator(BaseOperator):
         super().__init__(outlets=[asset], **kwargs)
         self.publish_task_id = publish_task_id
 
+    @override
     def execute(self, context: Context) -> None:
         summary = context["ti"].xcom_pull(self.publish_task_id)
         if not summary["moved_latest"]:
@@ -174,5 +183,6 @@ class BrokenSpecOperator(BaseOperator):
         super().__init__(**kwargs)
         self.problem = problem
 
+    @override
     def execute(self, context: Context) -> None:
         raise AirflowFailException(self.problem)

@@ -2,6 +2,7 @@
 
 import secrets
 from datetime import UTC, datetime, timedelta
+from itertools import batched
 
 from pydantic_core import from_json
 
@@ -61,7 +62,7 @@ def find_garbage(store: Store, retention: Retention) -> Garbage:
 def _cached_for(store: Store, version: str) -> list[str]:
     try:
         return list(from_json(store.read(memo_key(version)) or b"")["files"])
-    except (ValueError, KeyError):  # losing the cache costs only time
+    except ValueError, KeyError:  # losing the cache costs only time
         return []
 
 
@@ -76,8 +77,8 @@ def collect_garbage(store: Store, retention: Retention) -> Garbage:
         garbage = find_garbage(store, retention)
         # Manifests first, so that no version is ever seen in part.
         for keys in ([manifest_key(version) for version in garbage.expired], garbage.files):
-            for start in range(0, len(keys), _KEYS_AT_ONCE):
+            for some in batched(keys, _KEYS_AT_ONCE, strict=False):
                 if not lease.unbroken:
                     raise TransientError("gc stopped because its lease ran out. Run it again.")
-                store.delete(keys[start : start + _KEYS_AT_ONCE])
+                store.delete(some)
     return garbage

@@ -41,7 +41,7 @@ class Lease:
         return not self._lapsed and datetime.now(UTC) < self._expires - _CLOCK_SKEW
 
     @contextmanager
-    def held(self, release: bool = True) -> Iterator["Lease"]:
+    def held(self, release: bool = True) -> Iterator[Lease]:
         """Take the lease and keep it renewed. A build first waits for any `gc` to finish."""
         self._renew()
         self._lapsed, done = False, threading.Event()

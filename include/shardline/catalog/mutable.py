@@ -3,7 +3,6 @@
 import random
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -11,23 +10,22 @@ from shardline.errors import DatasetError, TransientError
 from shardline.frozen import Frozen
 from shardline.storage import Store
 
-M = TypeVar("M", bound=Frozen)
 _ATTEMPTS = 30
 
 
-def parse(store: Store, key: str, model: type[M], data: bytes) -> M:
+def parse[M: Frozen](store: Store, key: str, model: type[M], data: bytes) -> M:
     try:
         return model.model_validate_json(data)
     except ValidationError as error:
         raise DatasetError(f"{store.uri(key)} is damaged, or not Shardline's. Restore it from a backup.") from error
 
 
-def read(store: Store, key: str, model: type[M]) -> M | None:
+def read[M: Frozen](store: Store, key: str, model: type[M]) -> M | None:
     data = store.read(key)
     return None if data is None else parse(store, key, model, data)
 
 
-def update(store: Store, key: str, model: type[M], change: Callable[[M | None], M]) -> M:
+def update[M: Frozen](store: Store, key: str, model: type[M], change: Callable[[M | None], M]) -> M:
     """Store `change` of the current value, and return it. `change` may meet its own result, and must keep it."""
     for attempt in range(_ATTEMPTS):
         data, tag = store.read_tagged(key) or (None, None)

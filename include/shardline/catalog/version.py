@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, override
 
 from shardline.catalog import mutable
 from shardline.catalog.manifest import FORMAT_VERSION, Manifest, Shard, StoredFile
@@ -51,6 +51,7 @@ class Version:
         self.store = store
         self.manifest = manifest
 
+    @override
     def __repr__(self) -> str:
         return f"Version({self.store.root!r}, {self.id!r})"
 
@@ -86,7 +87,7 @@ class Version:
             raise DatasetError(f"Version {self.id} has no rows in {split!r}. It has {', '.join(self.manifest.splits)}.")
         return shards
 
-    def rejects(self) -> "pa.Table":
+    def rejects(self) -> pa.Table:
         """Every record that was set aside: `file`, `line`, `reason` and `record`."""
         from shardline.catalog.tables import REJECTS, decode_table, sorted_rejects
 

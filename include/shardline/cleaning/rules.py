@@ -139,7 +139,7 @@ def _bound(sieve: Sieve, sizes: Any, least: int | None, most: int | None) -> Non
     sieve.set_aside(sizes > (most or np.inf), Reason.TOO_LONG)
 
 
-def _any_match(columns: Sequence["pd.Series[str]"], compiled: re.Pattern[str]) -> Any:
+def _any_match(columns: Sequence[pd.Series[str]], compiled: re.Pattern[str]) -> Any:
     """As Python's `re` would find. Arrow's engine is faster, but its classes know only ASCII and its syntax less."""
     found = np.zeros(len(columns[0]), bool)
     pattern, search = compiled.pattern, compiled.search

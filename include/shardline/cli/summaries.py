@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _CLASSES_SHOWN = 20
 
 
-def say_contents(version: "Summary | Manifest") -> None:
+def say_contents(version: Summary | Manifest) -> None:
     rows = version.rows
     say(f"Tokenized by: {', '.join(f'{engine} {count:,}' for engine, count in version.engines.items())}")
     if version.fill_rate:

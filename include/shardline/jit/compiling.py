@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.registry import cpu_target
@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 
 from shardline.machine import cache_root
 
-Array: TypeAlias = NDArray[Any]
-F = TypeVar("F", bound=Callable[..., Any])
+type Array = NDArray[Any]
 
 INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile an entry point for the CPU. It cannot allocate: callers pass every array in."""
     # Numba's own cache misses edits to the functions that a kernel calls, so name it after all their sources.
     usual = numba.config.CACHE_DIR
@@ -36,7 +35,7 @@ def start_numba() -> None:
     cpu_target.target_context.refresh()
 
 
-def step(function: F) -> F:
+def step[F: Callable[..., Any]](function: F) -> F:
     """Make a function callable from kernels, on the CPU and under CUDA alike."""
     return cast(F, register_jitable(**INLINED)(function))
 

@@ -1,6 +1,6 @@
 """Conversations, as `messages` or ShareGPT `conversations`."""
 
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import orjson
@@ -39,6 +39,7 @@ class ChatKind(Dialogue):
         self.identity, self.prompt = [self._messages, task.tools], [_QUESTION]
         self.answer, self.prose = [_ANSWERS], [_ALL_TEXT]
 
+    @override
     def parse(self, sieve: Sieve) -> None:
         frame = sieve.frame
         for other in self._task.prompt_columns[1:]:
@@ -50,7 +51,7 @@ class ChatKind(Dialogue):
 
     def _read(self, sieve: Sieve) -> list[list[Message]]:
         cells, systems = (sieve.column(name).to_pylist() for name in (self._messages, self._task.system))
-        outcomes = list(map(read_conversation, cells, systems))
+        outcomes = list(map(read_conversation, cells, systems, strict=True))
         sieve.set_aside_each([each if isinstance(each, Reason) else None for each in outcomes])
         if (tools := sieve.frame[self._task.tools]).notna().any():
             sieve.set_aside([not _is_tool_list(cell) for cell in pa.array(tools).to_pylist()], Reason.BAD_MESSAGES)
@@ -71,6 +72,7 @@ class ChatKind(Dialogue):
                 ["\n".join([m["content"] for m in chat if m["role"] == "assistant"]) for chat in chats]
             )
 
+    @override
     def clean(self, sieve: Sieve, rules: Rules) -> None:
         if rules.changes_text:
             rules.map(sieve)
@@ -84,9 +86,11 @@ class ChatKind(Dialogue):
             rules.redact(sieve)
         rules.judge(sieve, [_ALL_TEXT])
 
+    @override
     def framing(self, tokenizer: TokenizerFacts, max_length: int) -> Framing:
         return CHAT_FRAMING
 
+    @override
     def encode(self, rows: pa.Table, tools: Tools) -> pa.Table:
         columns = rows[self._messages], rows[self._task.tools]
         cells = zip(*(column.cast(pa.large_binary()).to_pylist() for column in columns), strict=True)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cached_property, lru_cache
 from os.path import commonprefix
-from typing import Any, NoReturn
+from typing import Any, NoReturn, override
 
 from jinja2 import TemplateError, TemplateSyntaxError, nodes
 from jinja2.ext import Extension, loopcontrols
@@ -31,6 +31,7 @@ class AnswersNotFound(Exception):
 class _Generation(Extension):
     tags = {"generation"}
 
+    @override
     def parse(self, parser: Parser) -> list[nodes.Node]:
         next(parser.stream)
         body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
@@ -48,6 +49,7 @@ def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
 class _Sandbox(ImmutableSandboxedEnvironment):
     """Spares the checks for the two look-ups that templates make for every message, and that are always safe."""
 
+    @override
     def getattr(self, obj: Any, attribute: str) -> Any:
         if type(obj) is LoopContext and attribute in ("first", "last", "index", "index0"):
             return getattr(obj, attribute)

@@ -1,5 +1,7 @@
 """A text or a pair of texts, with one label or several."""
 
+from typing import override
+
 import numpy as np
 import orjson
 import pandas as pd
@@ -30,9 +32,11 @@ class ClassificationKind(Kind):
         self._new_names = list(task.rename.values())
         self._unlabelled = LabelNames(task.unlabelled)
 
+    @override
     def parse(self, sieve: Sieve) -> None:
         sieve.set_aside(sieve.frame[self._task.text].isna().any(axis="columns"), Reason.MISSING_TEXT)
 
+    @override
     def clean(self, sieve: Sieve, rules: Rules) -> None:
         given = sieve.frame[self._task.label]
         rules.rewrite(sieve, self._task.text)
@@ -83,6 +87,7 @@ class ClassificationKind(Kind):
             parts = [plain_number(repr(v)) if isinstance(v, float) else _as_typed(v) for v in values]
         return [part.strip() for part in parts if part.strip()]
 
+    @override
     def framing(self, tokenizer: TokenizerFacts, max_length: int) -> Framing:
         return Framing(
             texts=len(self._task.text),
@@ -92,6 +97,7 @@ class ClassificationKind(Kind):
             truncation_side=tokenizer.truncation_side,
         )
 
+    @override
     def encode(self, rows: pa.Table, tools: Tools) -> pa.Table:
         cells = rows[LABEL].combine_chunks().dictionary_encode()
         ids = [

@@ -24,7 +24,7 @@ def read_conversation(cell: str | None, system: str | None = None) -> list[Messa
         return Reason.MISSING_TEXT
     try:
         messages = [_message(each) for each in orjson.loads(cell)]
-    except (orjson.JSONDecodeError, AttributeError, KeyError, TypeError):
+    except orjson.JSONDecodeError, AttributeError, KeyError, TypeError:
         return Reason.BAD_MESSAGES
     if system and system.strip() and messages and messages[0]["role"] != "system":
         messages.insert(0, {"role": "system", "content": system.strip()})

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +32,7 @@ class Dialogue(Kind):
         self._options = task
         self._template = lru_cache(2)(self._compile)
 
+    @override
     def arrange(self, examples: pa.Table, max_length: int) -> pa.Table:
         return pack_whole(examples, max_length, self.spec.split.seed) if self.spec.tokenizer.pack else examples
 

@@ -1,6 +1,7 @@
 """An instruction, an optional input, and the output to learn."""
 
 import re
+from typing import override
 
 import numpy as np
 import pyarrow as pa
@@ -42,12 +43,14 @@ class InstructionKind(Dialogue):
         own = task.template and (task.template, task.template_without_input or task.template)
         self._with_input, self._without_input = own or _PROMPTS[task.prompt]
 
+    @override
     def parse(self, sieve: Sieve) -> None:
         sieve.set_aside(
             sieve.frame[[self._task.instruction, self._task.output]].isna().any(axis="columns"), Reason.MISSING_TEXT
         )
         sieve.frame[self._task.input] = sieve.frame[self._task.input].fillna("")
 
+    @override
     def clean(self, sieve: Sieve, rules: Rules) -> None:
         rules.rewrite(sieve, self.identity)
         sieve.frame[self._task.input] = inputs = sieve.frame[self._task.input].fillna("")
@@ -57,9 +60,11 @@ class InstructionKind(Dialogue):
                 f"task.template has no {{input}}, so the column {self._task.input!r} would be lost. Add it."
             )
 
+    @override
     def framing(self, tokenizer: TokenizerFacts, max_length: int) -> Framing:
         return CHAT_FRAMING if self._task.prompt == "chat" else self._closed_framing(tokenizer)
 
+    @override
     def encode(self, rows: pa.Table, tools: Tools) -> pa.Table:
         has_input = pc.not_equal(rows[self._task.input], "")
         prompts = pc.if_else(has_input, self._filled(self._with_input, rows), self._filled(self._without_input, rows))

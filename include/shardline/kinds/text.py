@@ -1,5 +1,7 @@
 """Documents, each closed by the end token."""
 
+from typing import override
+
 import pyarrow as pa
 
 from shardline.catalog.manifest import TokenizerFacts
@@ -22,18 +24,23 @@ class TextKind(Kind):
         self.task_columns = [Column(task.text)]
         self.identity = self.prompt = self.prose = [task.text]
 
+    @override
     def parse(self, sieve: Sieve) -> None:
         sieve.set_aside(sieve.frame[self.prose[0]].isna(), Reason.MISSING_TEXT)
 
+    @override
     def clean(self, sieve: Sieve, rules: Rules) -> None:
         rules.rewrite(sieve, self.prose)
         rules.judge(sieve, self.prose)
 
+    @override
     def framing(self, tokenizer: TokenizerFacts, max_length: int) -> Framing:
         return self._closed_framing(tokenizer)
 
+    @override
     def encode(self, rows: pa.Table, tools: Tools) -> pa.Table:
         return tools.encoder.encode(rows.select(self.prose))
 
+    @override
     def arrange(self, examples: pa.Table, max_length: int) -> pa.Table:
         return (pack_end_to_end if self.spec.tokenizer.pack else continued)(examples, max_length)

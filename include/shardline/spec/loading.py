@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 import yaml
 from pydantic import ValidationError
@@ -16,6 +16,7 @@ from shardline.spec.model import Spec
 class _AsTyped(yaml.BaseLoader):
     """Scalars stay text until the model types them, so the labels `no` and `007` are not False and 7."""
 
+    @override
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         mapping: dict[Hashable, Any] = {}
         for key_node, value_node in node.value:

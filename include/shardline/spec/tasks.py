@@ -43,7 +43,7 @@ def _template_text(given: str, info: ValidationInfo) -> str:
         return given
     try:
         return Path(from_spec_folder(given, info)).read_text(encoding="utf-8")
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         raise ValueError(f"{given!r} is neither a Jinja template nor a readable UTF-8 file") from None
 
 

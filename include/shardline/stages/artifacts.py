@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import xxhash
 from pydantic import ValidationError
@@ -15,7 +15,6 @@ from shardline.stages.descriptors import Descriptor
 from shardline.storage import Store
 from shardline.storage.base import Data
 
-D = TypeVar("D", bound=Descriptor)
 REQUESTS_AT_ONCE = 16
 
 
@@ -41,7 +40,7 @@ class Artifacts:
         data = self._base_version and self.store.read(memo_key(self._base_version))
         try:
             return dict(from_json(data or b"")["descriptors"])
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             return {}
 
     def save_memo(self, version: str) -> None:
@@ -51,7 +50,7 @@ class Artifacts:
             files = [*self.used, *(path for each in self.used.values() for path in each.files())]
             self.store.write(memo_key(version), to_json({"descriptors": stored, "files": files}))
 
-    def find(self, kind: type[D], keys: Sequence[str]) -> list[D | None]:
+    def find[D: Descriptor](self, kind: type[D], keys: Sequence[str]) -> list[D | None]:
         """The descriptors whose files are all there."""
         paths = [_path(kind, key) for key in keys]
         unread = [path for path in paths if path not in self.used and path in self.present and path not in self._memo]
@@ -64,13 +63,13 @@ class Artifacts:
                     self.used[path] = descriptor
         return [found if isinstance(found := self.used.get(path), kind) else None for path in paths]
 
-    def require(self, kind: type[D], keys: Sequence[str]) -> list[D]:
+    def require[D: Descriptor](self, kind: type[D], keys: Sequence[str]) -> list[D]:
         found = [descriptor for descriptor in self.find(kind, keys) if descriptor]
         if len(found) < len(keys):
             raise CacheLost(f"Files below {self.store.root} were deleted during the build. Start a new build.")
         return found
 
-    def save(self, key: str, descriptor: D) -> D:
+    def save[D: Descriptor](self, key: str, descriptor: D) -> D:
         """Store a descriptor unless another build got there first. Returns the one that stands."""
         path, data = _path(type(descriptor), key), descriptor.model_dump_json().encode()
         if not self.store.swap(path, data, None):
@@ -106,7 +105,7 @@ def _path(kind: type[Descriptor], key: str) -> str:
     return f"cache/{kind.folder}/{key}.json"
 
 
-def _parse(kind: type[D], stored: Any) -> D | None:
+def _parse[D: Descriptor](kind: type[D], stored: Any) -> D | None:
     try:
         return kind.model_validate_json(stored) if isinstance(stored, bytes) else kind.model_validate(stored)
     except ValidationError:

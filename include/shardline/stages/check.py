@@ -27,7 +27,7 @@ def check(run: Run, work: Work) -> Manifest:
     (selected,) = run.artifacts.require(Selected, [work.selection])
     run.artifacts.find(Pack, selected.packs)  # so that the memo lists them
     choices = selected.choices
-    units = list(map(_record, run.units, work.jobs, choices, tokenized))
+    units = list(map(_record, run.units, work.jobs, choices, tokenized, strict=True))
     verdicts = judge(OUTPUT_GATES, output_evidence(run, units), run.spec.gates)
     verdicts = work.gates + [each for each in verdicts if each.day or each.gate not in INPUT_GATES]
     require_passed(run, verdicts)

@@ -1,7 +1,7 @@
 """What the stages hand to each other. All of it lives in `cache/`, and none is promised to a later release."""
 
 from datetime import date, datetime
-from typing import ClassVar
+from typing import ClassVar, override
 
 from shardline.catalog.manifest import RowCounts, Shard, StoredFile, TokenizerFacts, TokenStats, Verdict
 from shardline.frozen import Frozen, key_of
@@ -60,6 +60,7 @@ class Cleaned(Descriptor):
     """By file."""
     faults: dict[str, Faults]
 
+    @override
     def files(self) -> list[str]:
         return [path for u in self.units for path in (u.rows, u.fingerprints, *(file.path for file in u.rejects))]
 
@@ -72,6 +73,7 @@ class Pack(Descriptor):
     path: str
     bounds: list[int]
 
+    @override
     def files(self) -> list[str]:
         return [self.path]
 
@@ -92,6 +94,7 @@ class Selected(Descriptor):
     choices: list[Choice]
     packs: list[str]
 
+    @override
     def files(self) -> list[str]:
         return [choice.fates for choice in self.choices]
 
@@ -118,6 +121,7 @@ class Tokenized(Descriptor):
     tokens: TokenStats
     engines: dict[str, int]
 
+    @override
     def files(self) -> list[str]:
         return [file.path for file in (*self.shards, *self.rejects)]
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
 from logging import getLogger
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from shardline.catalog import mutable
 from shardline.catalog.manifest import Manifest
@@ -18,7 +18,6 @@ from shardline.stages.descriptors import Bundle, Cleaned, Plan, Unit
 from shardline.storage import Store, open_store
 from shardline.wording import size_of
 
-M = TypeVar("M", bound=Frozen)
 RUNS = "cache/runs"
 
 log = getLogger("shardline")
@@ -92,14 +91,14 @@ class Run:
         return self.store.uri(f"{RUNS}/{self.plan.id}")
 
     @classmethod
-    def open(cls, store: Store, run_id: str) -> "Run":
+    def open(cls, store: Store, run_id: str) -> Run:
         plan = _load(store, run_id, Plan)
         return cls(plan, Artifacts(store, plan.base))
 
     def save(self, state: Frozen) -> None:
         self.store.write(_state_key(self.plan.id, type(state)), state.model_dump_json().encode())
 
-    def load(self, model: type[M]) -> M:
+    def load[M: Frozen](self, model: type[M]) -> M:
         return _load(self.store, self.plan.id, model)
 
 
@@ -107,7 +106,7 @@ def _state_key(run_id: str, model: type[Frozen]) -> str:
     return f"{RUNS}/{run_id}/{model.__name__.lower()}.json"
 
 
-def _load(store: Store, run_id: str, model: type[M]) -> M:
+def _load[M: Frozen](store: Store, run_id: str, model: type[M]) -> M:
     if (state := mutable.read(store, _state_key(run_id, model), model)) is None:
         raise CacheLost(f"{store.uri(_state_key(run_id, model))} is gone. Start a new build.")
     return state

@@ -10,17 +10,14 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from typing import Any, TypeVar
+from typing import Any
 
 from shardline.errors import TransientError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _work: Callable[[Any], Any]
 
 
-def run_all(work: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[tuple[T, R]]:
+def run_all[T, R](work: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[tuple[T, R]]:
     """Each item with its result, as they finish. One worker is this process itself."""
     workers = min(workers, len(items))
     if workers <= 1:
@@ -28,24 +25,22 @@ def run_all(work: Callable[[T], R], items: Sequence[T], workers: int) -> Iterato
         return
     # Forked workers start with the libraries and tables already in memory.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(workers, context, _start, (work,))
-    try:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of Arrow's idle threads
-            futures = {pool.submit(_call, item): item for item in items}
-        for future in as_completed(futures):
-            yield futures[future], future.result()
-    except BrokenProcessPool as error:
-        raise TransientError(
-            "A worker process was killed, most likely for lack of memory. Lower tokenizer.num_proc and run again."
-        ) from error
-    finally:
-        for worker in set(multiprocessing.active_children()) - others:
-            worker.kill()  # all that it has finished is stored
-        pool.shutdown(cancel_futures=True)
+    with ProcessPoolExecutor(workers, context, _start, (work,)) as pool:
+        try:
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of Arrow's idle threads
+                futures = {pool.submit(_call, item): item for item in items}
+            for future in as_completed(futures):
+                yield futures[future], future.result()
+        except BrokenProcessPool as error:
+            raise TransientError(
+                "A worker process was killed, most likely for lack of memory. Lower tokenizer.num_proc and run again."
+            ) from error
+        except BaseException:
+            pool.kill_workers()  # all that they have finished is stored
+            raise
 
 
-def run_in_threads(work: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[tuple[T, R]]:
+def run_in_threads[T, R](work: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[tuple[T, R]]:
     with ThreadPoolExecutor(workers) as pool:
         yield from zip(items, pool.map(work, items), strict=True)
 

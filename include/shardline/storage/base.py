@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from shardline.errors import InputError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Data: TypeAlias = "bytes | pa.Buffer"
+type Data = bytes | pa.Buffer
 
 
 class Entry(NamedTuple):
@@ -73,6 +73,6 @@ class Store(Source):
         found = self.read_tagged(key)
         return None if found is None else found[0]
 
-    def read_large(self, key: str) -> "Data | None":
+    def read_large(self, key: str) -> Data | None:
         """Like `read`, without a copy where the store can map the file."""
         return self.read(key)

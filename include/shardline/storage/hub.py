@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from typing import BinaryIO, override
 from urllib.parse import unquote
 
 from huggingface_hub import HfApi, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
@@ -25,12 +25,14 @@ class HubSource(Source):
         self._revision = unquote(named["revision"] or "") or None  # the client quotes it itself
         self._folder = f"{self.root[named.end() :]}/".removeprefix("/")
 
+    @override
     def list(self, prefix: str = "") -> Iterator[Entry]:
         with self._explained(prefix):
             for path in HfApi().list_repo_files(self._repo, repo_type=self._type, revision=self._revision):
                 if path.startswith(self._folder + prefix):
                     yield self._describe(path.removeprefix(self._folder))[0]
 
+    @override
     @contextmanager
     def open(self, entry: Entry) -> Iterator[BinaryIO]:
         with self._explained(entry.key):

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, override
 
 from shardline.errors import AccessError, TransientError
 from shardline.storage.base import Data, Entry, Store
@@ -24,13 +24,14 @@ class LocalStore(Store):
     def __init__(self, root: str) -> None:
         self.root = os.path.abspath(os.path.expanduser(root))
 
+    @override
     def list(self, prefix: str = "") -> Iterator[Entry]:
         folder, slash, start = prefix.rpartition("/")
         with self._explained("list", prefix):
             try:
                 with os.scandir(self.uri(folder)) as scan:
                     children = [child for child in scan if child.name.startswith(start) and child.name != _LOCK]
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 return
             for child in children:
                 key = folder + slash + child.name
@@ -45,6 +46,7 @@ class LocalStore(Store):
                     status = child.stat(follow_symlinks=False)  # so that reading it fails, by name
                 yield Entry(key, status.st_size, _pin(status))
 
+    @override
     @contextmanager
     def open(self, entry: Entry) -> Iterator[BinaryIO]:
         with self._explained("read", entry.key):
@@ -62,22 +64,26 @@ class LocalStore(Store):
                 return
         raise self.changed(entry.key)
 
+    @override
     def read_tagged(self, key: str) -> tuple[bytes, str] | None:
         with self._explained("read", key), suppress(FileNotFoundError):
             data = Path(self.uri(key)).read_bytes()
             return data, hashlib.sha256(data).hexdigest()
         return None
 
-    def read_large(self, key: str) -> "Data | None":
+    @override
+    def read_large(self, key: str) -> Data | None:
         import pyarrow as pa
 
         with self._explained("read", key), suppress(FileNotFoundError), pa.memory_map(self.uri(key)) as file:
             return file.read_buffer()
         return None
 
+    @override
     def exists(self, key: str) -> bool:
         return os.path.isfile(self.uri(key))
 
+    @override
     def write(self, key: str, *parts: Data, durable: bool = True) -> None:
         path = Path(self.uri(key))
         draft = path.with_name(f".{secrets.token_hex(8)}.draft")
@@ -95,6 +101,7 @@ class LocalStore(Store):
             finally:
                 draft.unlink(missing_ok=True)
 
+    @override
     def swap(self, key: str, data: bytes, tag: str | None) -> bool:
         with self._explained("write", key):
             os.makedirs(self.root, exist_ok=True)
@@ -106,6 +113,7 @@ class LocalStore(Store):
                 self.write(key, data)
                 return True
 
+    @override
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:
             path = Path(self.uri(key))

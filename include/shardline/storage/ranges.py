@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, override
 
 from shardline.threads import ahead
 
@@ -20,20 +20,25 @@ class RangeReader(io.RawIOBase):
         self._blocks: Iterator[bytes] | None = None
         self._block = memoryview(b"")
 
+    @override
     def readable(self) -> bool:
         return True
 
+    @override
     def seekable(self) -> bool:
         return True
 
+    @override
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         if (position := offset + (0, self._position, self._size)[whence]) != self._position:
             self._position, self._in_order, self._blocks, self._block = position, 0, None, memoryview(b"")
         return position
 
+    @override
     def read(self, size: int = -1) -> bytes:
         return b"".join(self._parts(self._size if size < 0 else size))
 
+    @override
     def readinto(self, target: Any) -> int:
         filled = 0
         for part in self._parts(len(target)):

@@ -7,7 +7,8 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from itertools import batched
+from typing import TYPE_CHECKING, Any, BinaryIO, cast, override
 
 import boto3
 from boto3.s3.transfer import TransferConfig
@@ -67,7 +68,7 @@ _FIXES = {
 
 
 @cache
-def _client(process_id: int, settings: frozenset[tuple[str, str]]) -> "S3Client":
+def _client(process_id: int, settings: frozenset[tuple[str, str]]) -> S3Client:
     """One client a process, since a forked child must not share its parent's sockets."""
     config = Config(
         retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
@@ -96,10 +97,11 @@ class S3Store(Store):
         self._settings = frozenset(item for item in environment.items() if item[0].startswith("AWS_"))
 
     @property
-    def _s3(self) -> "S3Client":
+    def _s3(self) -> S3Client:
         with self._explained("reach", ""):
             return _client(os.getpid(), self._settings)
 
+    @override
     def list(self, prefix: str = "") -> Iterator[Entry]:
         pages = self._s3.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=self._prefix + prefix)
         with self._explained("list", prefix):
@@ -108,6 +110,7 @@ class S3Store(Store):
                     if not item["Key"].endswith("/"):  # consoles make such keys to stand for folders
                         yield Entry(item["Key"].removeprefix(self._prefix), item["Size"], item["ETag"].strip('"'))
 
+    @override
     @contextmanager
     def open(self, entry: Entry) -> Iterator[BinaryIO]:
         yield cast(BinaryIO, RangeReader(partial(self._read_range, entry), entry.size))
@@ -124,6 +127,7 @@ class S3Store(Store):
             raise TransientError(f"Cannot read {self.uri(entry.key)}: the server ignored the range. Check any proxy.")
         return data
 
+    @override
     def read_tagged(self, key: str) -> tuple[bytes, str] | None:
         with self._explained("read", key), _ignoring(_ABSENT):
             return self._get(key)
@@ -138,16 +142,19 @@ class S3Store(Store):
                 raise
             return self._get(key, attempts - 1, **conditions)
 
+    @override
     def exists(self, key: str) -> bool:
         with self._explained("read", key), _ignoring(_ABSENT):
             self._s3.head_object(Bucket=self._bucket, Key=self._prefix + key)
             return True
         return False
 
+    @override
     def write(self, key: str, *parts: Data, durable: bool = True) -> None:
         with self._explained("write", key):
             self._s3.upload_fileobj(io.BytesIO(b"".join(parts)), self._bucket, self._prefix + key, Config=_UPLOADS)
 
+    @override
     def swap(self, key: str, data: bytes, tag: str | None) -> bool:
         condition: dict[str, Any] = {"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag}
         with self._explained("write", key), _ignoring(_OVERTAKEN):
@@ -158,10 +165,10 @@ class S3Store(Store):
                 time.sleep(random.uniform(0, 0.05 * 2**attempt))
         return False
 
+    @override
     def delete(self, keys: Iterable[str]) -> None:
-        names = [self._prefix + key for key in keys]
-        for start in range(0, len(names), _KEYS_PER_DELETE):
-            batch: Any = [{"Key": name} for name in names[start : start + _KEYS_PER_DELETE]]
+        for some in batched(keys, _KEYS_PER_DELETE, strict=False):
+            batch: Any = [{"Key": self._prefix + key} for key in some]
             with self._explained("delete below", ""):
                 reply = self._s3.delete_objects(Bucket=self._bucket, Delete={"Objects": batch, "Quiet": True})
             for failure in reply.get("Errors", []):

@@ -32,6 +32,8 @@ STREAMS_PER_GPU = 8
 _THREADS_PER_BLOCK = 64
 _LEARNING_BYTES = 4 << 20
 
+vars(np).setdefault("row_stack", np.vstack)  # NumPy 2.5 dropped this alias, and numba-cuda 0.30 looks it up to compile
+
 
 def visible_gpus() -> int:
     return len(cuda.gpus.lst) if cuda.is_available() else 0

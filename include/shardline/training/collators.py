@@ -26,7 +26,7 @@ class Collator:
     packed: bool = False
 
     @classmethod
-    def of(cls, version: Version, pad_to_multiple_of: int = 1) -> "Collator":
+    def of(cls, version: Version, pad_to_multiple_of: int = 1) -> Collator:
         manifest = version.manifest
         return cls(manifest.tokenizer.pad_id, bool(version.labels), pad_to_multiple_of, manifest.packed)
 
