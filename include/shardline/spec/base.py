@@ -2,7 +2,7 @@
 
 import os
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 from urllib.parse import unquote
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
@@ -11,6 +11,8 @@ from shardline.frozen import Frozen
 
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = get_args(SplitName)
+
+T = TypeVar("T")  # a `type` alias would become a definition of its own in the JSON schema
 
 
 class Section(Frozen):
@@ -58,4 +60,4 @@ def _locate(uri: str, info: ValidationInfo) -> str:
 Name = Annotated[str, Field(min_length=1)]
 Location = Annotated[Name, AfterValidator(_locate)]
 Share = Annotated[float, Field(ge=0, le=1)]
-type OneOrMore[T] = Annotated[list[T], BeforeValidator(lambda given: given if isinstance(given, list) else [given])]
+OneOrMore = Annotated[list[T], BeforeValidator(lambda given: given if isinstance(given, list) else [given])]
