@@ -6,6 +6,7 @@ from itertools import batched
 
 from pydantic_core import from_json
 
+from shardline.catalog.claims import files_of_ledgers
 from shardline.catalog.history import manifests, pinned
 from shardline.catalog.leases import Lease, live_leases
 from shardline.catalog.pointer import read_pointer, require_pointer
@@ -15,7 +16,17 @@ from shardline.frozen import Frozen
 from shardline.spec.operating import Retention
 from shardline.storage import Store
 
-_OURS = ("versions/", "shards/", "rejects/", "tokenizers/", "cache/", "failed/", "leases/build-", "leases/gc-")
+_OURS = (
+    "versions/",
+    "shards/",
+    "rejects/",
+    "tokenizers/",
+    "claims/",
+    "cache/",
+    "failed/",
+    "leases/build-",
+    "leases/gc-",
+)
 _KEYS_AT_ONCE = 1000
 
 
@@ -39,6 +50,7 @@ def find_garbage(store: Store, retention: Retention) -> Garbage:
     kept = [m for rank, m in enumerate(ranked) if rank < retention.keep or m.planned_at > since or m.id in protected]
 
     needed = {*live_leases(store, "build"), *live_leases(store, "gc")}
+    needed |= files_of_ledgers(store, (manifest.splits_since for manifest in kept))
     for manifest in kept:
         needed |= {file.path for file in (*manifest.shards, *manifest.rejects)}
         needed |= {f"{manifest.tokenizer.folder}/{name}" for name in manifest.tokenizer.files}

@@ -7,6 +7,7 @@ from shardline.frozen import Frozen
 from shardline.spec.base import SPLITS, SplitName
 
 FORMAT_VERSION = 1
+FIRST = "first"
 IGNORED = -100
 """The label of a token that is not trained on."""
 
@@ -132,6 +133,8 @@ class Manifest(Frozen):
     cleaning: str
     """A hash of the settings and hooks by which records were read and cleaned."""
     split_settings: dict[str, Any]
+    splits_since: str = FIRST
+    """The version after which rows last moved between splits, by consent."""
     tokenizer: TokenizerFacts
     max_length: int
     columns: list[str]

@@ -84,13 +84,13 @@ class Artifacts:
         self.used[_path(type(descriptor), key)] = descriptor
 
     def put(self, folder: str, parts: Sequence[Data], unless_present: bool = False) -> str:
-        """Cache bytes under their hash. Returns their path."""
+        """Store bytes under their hash. Returns their path. Only what is in `cache/` may be lost to a power cut."""
         digest = xxhash.xxh3_128()
         for part in parts:
             digest.update(part)
-        path = f"cache/{folder}/{digest.hexdigest()}"
+        path = f"{folder}/{digest.hexdigest()}"
         if not (unless_present and path in self.present):
-            self.store.write(path, *parts, durable=False)
+            self.store.write(path, *parts, durable=not folder.startswith("cache/"))
         return path
 
     def get(self, path: str) -> Data:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
-from shardline.catalog.manifest import ClassWeights, Manifest, RowCounts, SourceFile, UnitRecord
+from shardline.catalog.manifest import FIRST, ClassWeights, Manifest, RowCounts, SourceFile, UnitRecord
 from shardline.errors import InputError
 from shardline.frozen import key_of
 from shardline.gates import INPUT_GATES, OUTPUT_GATES, judge
@@ -45,8 +45,8 @@ def check(run: Run, work: Work) -> Manifest:
     rejects = [file for job, done in zip(work.jobs, tokenized, strict=True) for file in job.unit.rejects + done.rejects]
     files = [file for bundle in plan.bundles for file in bundle.files]
     sources = [SourceFile(uri=file.uri, size=file.entry.size, pin=file.entry.pin, day=file.day) for file in files]
-    # A consent to move stratified rows is used up only by a new version, even if no row has moved.
-    placing = [work.split_settings] if run.spec.split.stratify else []
+    # A consent to move rows is used up only by a new version, even if no row has moved.
+    placing = [] if run.splits_since == FIRST else [run.splits_since]
     content = key_of(keys.content_settings(run.spec), plan.tokenizer.hash, sources, shards, rejects, weights, *placing)
     manifest = Manifest(
         id=f"{plan.data_date}-{content[:12]}",
@@ -56,6 +56,7 @@ def check(run: Run, work: Work) -> Manifest:
         spec=run.spec.model_dump(mode="json"),
         cleaning=plan.cleaning,
         split_settings=work.split_settings,
+        splits_since=run.splits_since,
         tokenizer=plan.tokenizer,
         max_length=plan.max_length,
         columns=next(done.columns for done in tokenized if done.shards),

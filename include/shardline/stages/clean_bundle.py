@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardline.catalog import claims
 from shardline.catalog.manifest import RowCounts
 from shardline.catalog.tables import encode_arrow, publish_rejects, sorted_rejects
 from shardline.cleaning.cleaner import CleanBatch, Cleaner
@@ -114,7 +115,7 @@ def _store_unit(artifacts: Artifacts, kind: Kind, batches: list[CleanBatch], rej
         counts=RowCounts(read=sum(batch.read for batch in batches), kept=len(rows), set_aside=count_reasons(rejects)),
         rewritten=sum((batch.rewritten for batch in batches), Counter[str]()),
         text_bytes=rows.select(kind.identity).nbytes,
-        rows=artifacts.put("rows", encode_arrow(rows, "zstd" if artifacts.store.remote else None)),
-        fingerprints=artifacts.put("fingerprints", encode_arrow(fingerprints)),
+        rows=artifacts.put("cache/rows", encode_arrow(rows, "zstd" if artifacts.store.remote else None)),
+        fingerprints=artifacts.put(claims.FOLDER, encode_arrow(fingerprints)),
         rejects=publish_rejects(artifacts.store, rejects),
     )

@@ -3,6 +3,7 @@
 from datetime import date, datetime
 from typing import ClassVar, override
 
+from shardline.catalog.claims import Ledger
 from shardline.catalog.manifest import RowCounts, Shard, StoredFile, TokenizerFacts, TokenStats, Verdict
 from shardline.frozen import Frozen, key_of
 from shardline.spec import Spec
@@ -41,6 +42,8 @@ class Unit(Frozen):
     text_bytes: int
     rows: str
     fingerprints: str
+    retractions: str | None = None
+    """The texts of records whose label stands for no class."""
     rejects: list[StoredFile]
 
 
@@ -62,7 +65,8 @@ class Cleaned(Descriptor):
 
     @override
     def files(self) -> list[str]:
-        return [path for u in self.units for path in (u.rows, u.fingerprints, *(file.path for file in u.rejects))]
+        paths = [path for unit in self.units for path in (unit.rows, unit.fingerprints, unit.retractions) if path]
+        return paths + [file.path for unit in self.units for file in unit.rejects]
 
 
 class Pack(Descriptor):
@@ -93,10 +97,12 @@ class Selected(Descriptor):
 
     choices: list[Choice]
     packs: list[str]
+    ledger: Ledger | None = None
+    """With these rows' claims added."""
 
     @override
     def files(self) -> list[str]:
-        return [choice.fates for choice in self.choices]
+        return [choice.fates for choice in self.choices] + (self.ledger.files() if self.ledger else [])
 
 
 class Job(Frozen):

@@ -44,7 +44,7 @@ def load_fingerprints(run: Run) -> Iterator[pa.Table]:
         parts = list(map(artifacts.get, paths))
         if packed:
             bounds = list(accumulate(map(len, parts), initial=0))
-            pack = Pack(path=artifacts.put("fingerprints", parts), bounds=bounds)
+            pack = Pack(path=artifacts.put("cache/fingerprints", parts), bounds=bounds)
             artifacts.adopt(key_of(paths), artifacts.save(key_of(paths), pack))
         return list(map(decode_table, parts))
 

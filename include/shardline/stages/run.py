@@ -9,7 +9,7 @@ from logging import getLogger
 from typing import NamedTuple
 
 from shardline.catalog import mutable
-from shardline.catalog.manifest import Manifest
+from shardline.catalog.manifest import FIRST, Manifest
 from shardline.catalog.version import read_manifest
 from shardline.frozen import Frozen
 from shardline.machine import usable_cores
@@ -69,6 +69,13 @@ class Run:
     def base(self) -> Manifest | None:
         """The version that this run follows."""
         return read_manifest(self.store, self.plan.base) if self.plan.base else None
+
+    @property
+    def splits_since(self) -> str:
+        """Names the ledger of claims that this run answers to."""
+        if self.base is None:
+            return FIRST
+        return self.base.id if self.spec.split.resplit_after == self.base.id else self.base.splits_since
 
     @property
     def published_labels(self) -> list[str]:

@@ -35,7 +35,7 @@ def _choice(run: Run, fate: Array, labels: Array, cells: list[list[str]]) -> Cho
         for code, total in zip(codes.tolist(), totals.tolist(), strict=True):
             spellings[split].update(dict.fromkeys(cells[code], total))
     return Choice(
-        fates=run.artifacts.put("fates", encode_arrow(pa.table({"fate": fate}), "zstd"), unless_present=True),
+        fates=run.artifacts.put("cache/fates", encode_arrow(pa.table({"fate": fate}), "zstd"), unless_present=True),
         set_aside={reason: count for reason, count in counts.items() if count and reason not in SPLITS},
         labels={split: dict(sorted(spellings[split].items())) for split in SPLITS},
         kept={split: counts[split] for split in SPLITS},

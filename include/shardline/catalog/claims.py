@@ -1,0 +1,57 @@
+"""`claims/`: the fingerprints of every row that a dataset has given a split, so that no later version moves one.
+
+A ledger only grows. A consent to move rows starts a new one, named after the version that it followed.
+"""
+
+from collections.abc import Iterable
+
+from shardline.catalog import mutable
+from shardline.frozen import Frozen
+from shardline.storage import Store
+
+FOLDER = "claims"
+
+
+class Template(Frozen):
+    signature: list[int]
+    pairs: list[int]
+    """The hashes of its word pairs."""
+
+
+class Boilerplate(Frozen):
+    """What many rows share, and so tells none of them apart."""
+
+    openings: list[int] = []
+    """The folded hashes of turns that many chats go through."""
+    templates: list[Template] = []
+
+
+class Part(Frozen):
+    """The fingerprints of a unit, which may have left the source since."""
+
+    fingerprints: str
+    rows: int
+    signatures: str | None = None
+    """Those that differ once templates are discounted."""
+
+
+class Ledger(Frozen):
+    settings: str
+    """A hash of the spec's keys that decide splits."""
+    parts: list[Part] = []
+    splits: str | None = None
+    """The split that each row of the parts was given, if any."""
+    boilerplate: Boilerplate = Boilerplate()
+
+    def files(self) -> list[str]:
+        of_parts = (path for part in self.parts for path in (part.fingerprints, part.signatures))
+        return list(filter(None, [self.splits, *of_parts]))
+
+
+def ledger_key(since: str) -> str:
+    return f"{FOLDER}/{since}.json"
+
+
+def files_of_ledgers(store: Store, since: Iterable[str]) -> set[str]:
+    ledgers = {key: mutable.read(store, key, Ledger) for key in map(ledger_key, set(since))}
+    return {path for key, ledger in ledgers.items() if ledger for path in (key, *ledger.files())}
