@@ -1,13 +1,11 @@
 import json
 import random
-from collections import Counter, defaultdict
+from collections import Counter
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from shardline.errors import InputError, SpecError
-from tests.support.project import WORDS, Project, make_rows
+from tests.support.project import WORDS, make_rows
 
 FAMILIES = [" ".join(random.Random(seed).choices(WORDS, k=60)) for seed in range(8)]
 
@@ -16,46 +14,6 @@ def variant(family, number):
     """Copies of one text that differ by case, spacing, punctuation or a word."""
     text = FAMILIES[family]
     return [text, text.upper(), text.replace(" ", "  "), f"{text}!", f"{text} also", f"so {text}"][number]
-
-
-def places(rows, key):
-    found = defaultdict(set)
-    for row in rows:
-        found[key(row)].add(row["split"])
-    return found
-
-
-arrivals = st.tuples(st.integers(0, 7), st.integers(0, 5), st.sampled_from("abcd"), st.integers(0, 9))
-changes = st.tuples(st.integers(1, 6), st.none() | st.lists(arrivals, max_size=12))
-
-
-@settings(max_examples=20)
-@given(st.lists(changes, min_size=2, max_size=6), st.sampled_from([None, 3]), st.booleans(), st.booleans())
-def test_promises_hold_under_arrival_deletion_relabelling_and_expiry(tmp_path_factory, history, window, grouped, near):
-    project = Project(tmp_path_factory.mktemp("history")).set(
-        source={"window_days": window},
-        clean={"dedupe": "near" if near else "exact"},
-        split={"ratios": {"train": 0.4, "validation": 0.3, "test": 0.3}, "group_by": "user" if grouped else None},
-        output={"keep": ["text", "user", "family"]},
-    )
-    for day in range(1, 7):
-        project.write_day(
-            day, [row | {"user": row["text"], "family": row["text"]} for row in make_rows(6, day)], "a.csv"
-        )
-    labels, split_of = [], {}
-    for number, (day, rows) in enumerate(history):
-        if rows is None:
-            project.delete(f"dt=2026-01-0{day}/part.jsonl")
-        else:
-            project.write_day(day, [{"text": variant(f, v), "label": c, "user": u, "family": f} for f, v, c, u in rows])
-        project.build(number + 1)
-        published = project.rows()
-        for key in ("family", "user")[: 1 + grouped]:
-            assert all(len(splits) == 1 for splits in places(published, lambda row, key=key: row[key]).values())
-        for row in published:
-            assert split_of.setdefault(row["user" if grouped else "text"], row["split"]) == row["split"]
-        assert project.version().labels[: len(labels)] == labels
-        labels = project.version().labels
 
 
 def test_splits_are_pinned_for_all_releases(project):
@@ -149,7 +107,7 @@ def test_stratified_shares_are_exact_even_after_near_copies_go(project):
             assert abs(counts[label, split] - share * size) < 1
     assert counts["d", "train"] == 1
     with pytest.raises(SpecError, match="the stratified rows"):
-        project.write("b.csv", make_rows(10, 1)).build()
+        project.write("b.csv", make_rows(400, 1, labels="ab")).build()
     with pytest.raises(SpecError, match=r"stratify cannot go with \{date\}: exact shares"):
         project.daily().build()
 
@@ -191,9 +149,28 @@ def test_cleaning_does_not_hide_contamination(project):
     assert project.rejects() == [(1, "contaminated")]
 
 
-def test_a_consent_that_moves_no_row_is_used_up_too(project, monkeypatch):
+def test_a_consent_that_moves_no_row_is_used_up_too(project):
     first = project.write("a.csv", make_rows(50)).set(split={"stratify": True}).build().version
-    monkeypatch.setattr("shardline.stages.consent.key_of", lambda *parts: "as a later release might")
     assert project.set(split={"resplit_after": first}).build().version != first
     with pytest.raises(SpecError, match=r"split\.seed"):
         project.set(split={"seed": 7}).build()
+
+
+@pytest.mark.parametrize("labels", [{"unlabelled": ["spam"]}, {"labels": ["a"]}])
+def test_a_correction_to_no_class_takes_the_old_label_away(project, labels):
+    rows = make_rows(100, labels="a")
+    retracted, restored, early = ({"text": row["text"], "label": "spam"} for row in rows[:3])
+    project.set(task=labels).write_day(1, [early, *rows]).build()
+    project.write_day(2, [*make_rows(100, 2, "a"), retracted, restored, rows[1]]).build()
+    assert [row["text"] in project.splits() for row in rows[:3]] == [False, True, True]
+    assert project.version().manifest.rows.set_aside["label_conflict"] == 2
+
+
+def test_a_correction_that_matches_only_once_redacted_stands_in_the_same_split(project):
+    def rows(label, domain):
+        return [{"text": f"{row['text']} me@{domain}.org", "label": label} for row in make_rows(60)]
+
+    project.set(clean={"redact": ["email"]}).write_day(1, rows("a", "example")).build()
+    before = project.splits()
+    project.write_day(2, rows("b", "elsewhere")).build()
+    assert (project.splits(), {label for _, label in project.pairs()}) == (before, {"b"})

@@ -33,15 +33,17 @@ class Part(Frozen):
     rows: int
     signatures: str | None = None
     """Those that differ once templates are discounted."""
+    boilerplate: str = ""
+    """A hash of what `signatures` discounts."""
 
 
 class Ledger(Frozen):
     settings: str
     """A hash of the spec's keys that decide splits."""
-    parts: list[Part] = []
-    splits: str | None = None
+    parts: list[Part]
+    splits: str
     """The split that each row of the parts was given, if any."""
-    boilerplate: Boilerplate = Boilerplate()
+    boilerplate: Boilerplate
 
     def files(self) -> list[str]:
         of_parts = (path for part in self.parts for path in (part.fingerprints, part.signatures))
@@ -52,6 +54,18 @@ def ledger_key(since: str) -> str:
     return f"{FOLDER}/{since}.json"
 
 
+def read_ledger(store: Store, since: str) -> Ledger | None:
+    return mutable.read(store, ledger_key(since), Ledger)
+
+
+def replace_ledger(store: Store, since: str, old: Ledger | None, new: Ledger) -> bool:
+    """False if another build has made claims of its own since `old` was read."""
+    return (
+        new == old
+        or mutable.update(store, ledger_key(since), Ledger, lambda now: now if now and now != old else new) == new
+    )
+
+
 def files_of_ledgers(store: Store, since: Iterable[str]) -> set[str]:
-    ledgers = {key: mutable.read(store, key, Ledger) for key in map(ledger_key, set(since))}
+    ledgers = {ledger_key(each): read_ledger(store, each) for each in set(since)}
     return {path for key, ledger in ledgers.items() if ledger for path in (key, *ledger.files())}

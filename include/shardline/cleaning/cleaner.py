@@ -19,14 +19,18 @@ from shardline.formats import Reject
 from shardline.jit import Array
 from shardline.kinds import kind_of
 from shardline.reasons import Reason
+from shardline.selection.openings import BRIEF_BYTES, NO_TURN
+from shardline.selection.rows import table_of
 from shardline.spec import Spec
 
 _WITHHELD = "(withheld: a record that cannot be parsed cannot be redacted with certainty)"
+_RETRACTIONS = pa.schema({"low": pa.int64(), "rows_before": pa.int64()})
 
 
 class CleanBatch(NamedTuple):
     rows: pa.Table
     fingerprints: pa.Table
+    retractions: pa.Table
     rejects: pa.Table
     rewritten: Counter[str]
     read: int
@@ -58,17 +62,28 @@ class Cleaner:
         rejects = [rejects_of_records(unparsed), rejects_of_rows(*sieve.rejected(as_read=not redacting))]
         rows = rows.select([name for name in rows.column_names if name in (*sieve.source_columns, FILE, LINE, LABEL)])
         return CleanBatch(
-            rows, pa.table(fingerprints), pa.concat_tables(rejects), sieve.rewritten, len(records) + len(unparsed)
+            rows,
+            table_of(fingerprints),
+            self._retractions(sieve),
+            pa.concat_tables(rejects),
+            sieve.rewritten,
+            read=len(records) + len(unparsed),
         )
 
     def _placing(self, sieve: Sieve) -> dict[str, Array]:
         """What decides the split, taken before any rule has run, so that changing the rules moves no row."""
+
+        def trimmed(name: str) -> Buffers:
+            return buffers_of(pa.array(sieve.frame[name].str.strip()))
+
         split, placing = self.spec.split, {}
         if split.group_by:
             sieve.set_aside(sieve.frame[split.group_by].fillna("").str.strip() == "", Reason.MISSING_GROUP)
         if split.group_by or self._rules.changes_text:
             names = [split.group_by] if split.group_by else self.kind.prompt
-            placing["group"] = folded_hashes([buffers_of(pa.array(sieve.frame[name].str.strip())) for name in names])
+            placing["group"] = folded_hashes(list(map(trimmed, names)))
+            if self.kind.later_prompts and not split.group_by:
+                placing["later_group"] = _turn_hashes(list(map(trimmed, self.kind.later_prompts)))
         if split.date_column:
             starts = sieve.frame[split.date_column].str.strip().str[:10]
             days = pd.to_datetime(starts, format="%Y-%m-%d", errors="coerce")
@@ -88,8 +103,25 @@ class Cleaner:
         if LABEL in rows.column_names:
             found["label"] = rows[LABEL]
         if self.spec.finds_near_copies:
-            signatures = signatures_of(prompt)
-            found["signature"] = pa.FixedSizeListArray.from_arrays(signatures.ravel(), signatures.shape[1])
+            found["signature"] = signatures_of(prompt)
+        if later := list(map(buffers, self.kind.later_prompts)):
+            found["later_folded"] = _turn_hashes(later)
+            sizes = np.column_stack([np.diff(offsets) for _, offsets in (*prompt, *later[:-1])])
+            found["brief"] = (sizes <= BRIEF_BYTES).astype(np.uint8)
+            if self.spec.finds_near_copies:
+                found["later_signature"] = np.hstack([signatures_of([turn]) for turn in later])
         if self._evaluation:
             found["contaminated"] = self._contaminated(buffers)
         return found
+
+    def _retractions(self, sieve: Sieve) -> pa.Table:
+        """The records that say that a text has none of the classes, and how many rows come before each."""
+        marked = sieve.marked(Reason.UNLABELLED, Reason.UNKNOWN_LABEL)
+        if not marked.any():
+            return _RETRACTIONS.empty_table()
+        exact = exact_hashes([buffers_of(sieve.column(name).filter(marked)) for name in self.kind.identity])
+        return pa.table([exact[:, 0], np.cumsum(sieve.standing)[marked]], _RETRACTIONS.names)
+
+
+def _turn_hashes(turns: list[Buffers]) -> Array:
+    return np.column_stack([np.where(np.diff(turn[1]), folded_hashes([turn]), NO_TURN) for turn in turns])

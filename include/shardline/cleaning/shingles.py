@@ -5,6 +5,7 @@ stands for a word.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,31 +58,39 @@ def _odd(words: Array, index: int) -> np.uint32:
     return np.uint32(at(words, index) | 1)
 
 
+@step
+def _find_pairs(text: Array, start: int, stop: int, side: int, table: Folding, words: Array) -> int:
+    """Write a hash of each word pair, of which the first and last have an edge of the text for a word."""
+    count = _find_words(text, start, stop, table, words)
+    if count == 0:  # nothing but symbols
+        words[0] = side
+        for position in range(start, stop):
+            words[0] = _extend(words[0], times(at(text, position), GOLDEN))
+        count = 1
+    put(words, count, 0)
+    before = 0
+    for index in range(count + 1):
+        word = at(words, index)
+        put(words, index, mix(times(before, GOLDEN) ^ word ^ side))
+        before = word
+    return count + 1
+
+
+@step
+def _lower(lowest: Array, pairs: Array, start: int, stop: int) -> None:
+    for index in range(start, stop, 4):  # four at a time, to load and store the minima less often
+        a, b = _odd(pairs, index), _odd(pairs, min(index + 1, stop - 1))
+        c, d = _odd(pairs, min(index + 2, stop - 1)), _odd(pairs, min(index + 3, stop - 1))
+        for number in range(HASHES):
+            factor = _FACTORS[number]
+            least = min(np.uint32(a * factor), np.uint32(b * factor), np.uint32(c * factor), np.uint32(d * factor))
+            lowest[number] = min(lowest[number], least)
+
+
 @kernel
 def _lower_minima(text: Array, offsets: Array, side: int, table: Folding, words: Array, minima: Array) -> None:
-    """Lower each row's minima by its word pairs, of which the first and last have an edge of the text for a word."""
     for row in range(len(minima)):
-        count = _find_words(text, offsets[row], offsets[row + 1], table, words)
-        if count == 0:  # nothing but symbols
-            words[0] = side
-            for position in range(offsets[row], offsets[row + 1]):
-                words[0] = _extend(words[0], times(at(text, position), GOLDEN))
-            count = 1
-        put(words, count, 0)
-        before = 0
-        for index in range(count + 1):
-            word = at(words, index)
-            put(words, index, mix(times(before, GOLDEN) ^ word ^ side))
-            before = word
-        for spare in range(1, 4):
-            put(words, count + spare, at(words, count))
-        lowest = minima[row]
-        for index in range(0, count + 1, 4):  # four at a time, to load and store the minima less often
-            a, b, c, d = _odd(words, index), _odd(words, index + 1), _odd(words, index + 2), _odd(words, index + 3)
-            for number in range(HASHES):
-                factor = _FACTORS[number]
-                least = min(np.uint32(a * factor), np.uint32(b * factor), np.uint32(c * factor), np.uint32(d * factor))
-                lowest[number] = min(lowest[number], least)
+        _lower(minima[row], words, 0, _find_pairs(text, offsets[row], offsets[row + 1], side, table, words))
 
 
 @kernel
@@ -109,6 +118,46 @@ def signatures_of(columns: Sequence[Buffers]) -> Array:
         for side, (text, offsets) in enumerate(columns):
             _lower_minima(text, offsets[start:], side, folding(), words, minima)
         _keep_few_bits(minima, part)
+    return signatures
+
+
+class Pairs(NamedTuple):
+    """The word pairs of some rows, row after row."""
+
+    hashes: Array
+    rows: Array
+
+
+@kernel
+def _list_pairs(text: Array, offsets: Array, side: int, table: Folding, words: Array, out: Pairs, size: int) -> int:
+    for row in range(len(offsets) - 1):
+        count = _find_pairs(text, offsets[row], offsets[row + 1], side, table, words)
+        for index in range(min(count, len(out.rows) - size)):
+            out.hashes[size], out.rows[size] = words[index], row
+            size += 1
+    return size
+
+
+def pairs_of(columns: Sequence[Buffers]) -> Pairs:
+    room = sum(2 * (len(text) + len(offsets)) for text, offsets in columns)
+    found, words, size = Pairs(np.empty(room, np.int64), np.empty(room, np.int32)), _room_for_words(columns), 0
+    for side, (text, offsets) in enumerate(columns):
+        size = _list_pairs(text, offsets, side, folding(), words, found, size)
+    order = np.argsort(found.rows[:size], kind="stable")
+    return Pairs(found.hashes[order], found.rows[order])
+
+
+@kernel
+def _lower_by_pairs(hashes: Array, bounds: Array, minima: Array) -> None:
+    for row in range(len(minima)):
+        _lower(minima[row], hashes, bounds[row], bounds[row + 1])
+
+
+def signatures_from(pairs: Pairs, rows: int) -> Array:
+    """Given all of their pairs, what `signatures_of` gives for the same rows."""
+    minima, signatures = np.full((rows, HASHES), 0xFFFFFFFF, np.uint32), np.empty((rows, BANDS), np.uint32)
+    _lower_by_pairs(pairs.hashes, np.searchsorted(pairs.rows, np.arange(rows + 1)), minima)
+    _keep_few_bits(minima, signatures)
     return signatures
 
 

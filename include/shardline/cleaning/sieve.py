@@ -41,6 +41,9 @@ class Sieve:
         for reason in set(reasons) - {None}:
             self.set_aside([each is reason for each in reasons], cast(Reason, reason))
 
+    def marked(self, *reasons: Reason) -> np.ndarray[Any, np.dtype[np.bool_]]:
+        return np.isin(self._reasons, list(map(REASONS.index, reasons)))
+
     def column(self, name: str) -> pa.Array:
         return pa.chunked_array(pa.array(self.frame[name])).combine_chunks()
 

@@ -39,6 +39,8 @@ class Kind(ABC):
     """The cleaned columns that two rows share if they are exact repeats."""
     prompt: list[str]
     """The cleaned columns that decide a row's split."""
+    later_prompts: Sequence[str] = ()
+    """Columns that take the place of a `prompt` that many rows share, each in turn. The last is not the user's."""
     answer: Sequence[str] = ()
     """The cleaned columns that near duplicates must share, if there is no label."""
     prose: list[str]
@@ -66,6 +68,10 @@ class Kind(ABC):
 
     @abstractmethod
     def clean(self, sieve: Sieve, rules: Rules) -> None: ...
+
+    def texts_of(self, rows: pa.Table) -> pa.Table:
+        """The `prompt`, `later_prompts` and `answer` columns of stored rows."""
+        return rows
 
     @abstractmethod
     def framing(self, tokenizer: TokenizerFacts, max_length: int) -> Framing: ...

@@ -1,6 +1,6 @@
 """Conversations, as `messages` or ShareGPT `conversations`."""
 
-from typing import Any, override
+from typing import override
 
 import numpy as np
 import orjson
@@ -14,14 +14,15 @@ from shardline.formats import Column, Holds
 from shardline.formats.json_text import json_column
 from shardline.kinds.base import Tools
 from shardline.kinds.chat_template import Message
-from shardline.kinds.conversations import question_of, read_conversation
+from shardline.kinds.conversations import prompts_of, read_conversation
 from shardline.kinds.dialogue import CHAT_FRAMING, Dialogue
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks import Chat
 from shardline.tokenization.reference import Framing
 
-_QUESTION, _ANSWERS, _ALL_TEXT = "__question__", "__answers__", "__text__"
+_PROMPTS = ["__question__", "__second_turn__", "__other_turns__", "__system__"]
+_ANSWERS, _ALL_TEXT = "__answers__", "__text__"
 
 
 class ChatKind(Dialogue):
@@ -36,7 +37,7 @@ class ChatKind(Dialogue):
             Column(task.tools, Holds.ANYTHING, False),
             Column(task.system, Holds.ANYTHING, False),
         ]
-        self.identity, self.prompt = [self._messages, task.tools], [_QUESTION]
+        self.identity, self.prompt, self.later_prompts = [self._messages, task.tools], _PROMPTS[:1], _PROMPTS[1:]
         self.answer, self.prose = [_ANSWERS], [_ALL_TEXT]
 
     @override
@@ -58,19 +59,19 @@ class ChatKind(Dialogue):
         return [[] if isinstance(each, Reason) else each for each in outcomes]
 
     def _store(self, sieve: Sieve, chats: list[list[Message]]) -> None:
-        def column(values: list[Any]) -> Any:
-            return pd.array(pa.array(values, pa.large_string()), dtype="str")
-
         frame = sieve.frame
         frame[self._messages] = frame[self._messages].where(
             np.array([not chat for chat in chats], bool), pd.array(json_column(chats), dtype="str")
         )
-        frame[_QUESTION] = column([question_of(chat) if chat else "" for chat in chats])
-        frame[_ALL_TEXT] = column(["\n".join([message["content"] for message in chat]) for chat in chats])
-        if self.spec.clean.dedupe == "near":
-            frame[_ANSWERS] = column(
-                ["\n".join([m["content"] for m in chat if m["role"] == "assistant"]) for chat in chats]
-            )
+        texts = _texts_of(chats, with_answers=self.spec.clean.dedupe == "near")
+        texts[_ALL_TEXT] = ["\n".join([message["content"] for message in chat]) for chat in chats]
+        for name, values in texts.items():
+            sieve.replace(name, pa.array(values, pa.large_string()))
+
+    @override
+    def texts_of(self, rows: pa.Table) -> pa.Table:
+        texts = _texts_of(list(map(orjson.loads, rows[self._messages].to_pylist())), with_answers=True)
+        return pa.table({name: pa.array(values, pa.large_string()) for name, values in texts.items()})
 
     @override
     def clean(self, sieve: Sieve, rules: Rules) -> None:
@@ -96,6 +97,14 @@ class ChatKind(Dialogue):
         cells = zip(*(column.cast(pa.large_binary()).to_pylist() for column in columns), strict=True)
         chats = [(orjson.loads(messages), given and orjson.loads(given)) for messages, given in cells]
         return self._encode_chats(chats, columns, tools)
+
+
+def _texts_of(chats: list[list[Message]], with_answers: bool) -> dict[str, list[str]]:
+    prompts = [prompts_of(chat) if chat else ("",) * len(_PROMPTS) for chat in chats]
+    texts = {name: [each[number] for each in prompts] for number, name in enumerate(_PROMPTS)}
+    if with_answers:
+        texts[_ANSWERS] = ["\n".join([m["content"] for m in chat if m["role"] == "assistant"]) for chat in chats]
+    return texts
 
 
 def _is_tool_list(cell: str | None) -> bool:

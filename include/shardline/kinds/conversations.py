@@ -48,9 +48,11 @@ def _message(given: dict[str, Any]) -> Message:
     return message
 
 
-def question_of(messages: list[Message]) -> str:
-    """The first thing that the user says. It decides the split, whatever the system turn or the answers."""
-    return next((message["content"] for message in messages if message["role"] == "user"), messages[0]["content"])
+def prompts_of(messages: list[Message]) -> tuple[str, str, str, str]:
+    """What may tell a chat from others, best first: the user's first, second and other turns; the system's."""
+    said = [message["content"] for message in messages if message["role"] == "user"] or [messages[0]["content"]]
+    system = messages[0]["content"] if messages[0]["role"] in ("system", "developer") else ""
+    return said[0], "".join(said[1:2]), "\n".join(said[2:]), system
 
 
 def tool_names(answer: Message) -> list[str]:

@@ -1,13 +1,15 @@
 """From every row's fingerprints to its fate."""
 
 from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 
 from shardline.jit import Array
-from shardline.selection.fates import CONTAMINATED, TEST, TRAIN
+from shardline.selection.claims import follow_claims, set_aside_claimed, splits_of
+from shardline.selection.fates import CONTAMINATED, GONE, LABEL_CONFLICT, LEAK, NEAR_COPY, TEST, TRAIN
 from shardline.selection.labels import Classes, join_labels, split_labels
-from shardline.selection.near_copies import Search, set_aside_near_copies
+from shardline.selection.near_copies import Crowds, Search, set_aside_near_copies
 from shardline.selection.repeats import set_aside_leaks, set_aside_repeats
 from shardline.selection.rows import Rows
 from shardline.selection.splits import hashed_splits, stratified_splits
@@ -17,32 +19,55 @@ from shardline.spec.base import SPLITS
 _EPOCH = date(1970, 1, 1)
 
 
-def decide(rows: Rows, spec: Spec, cores: int = 1) -> Array:
-    """Uses up `rows.columns`, to free each as soon as it can."""
-    keys = rows.columns.get("group", rows.columns["folded"])
-    fates, classes = _splits(rows, spec, keys), _classes(rows, spec)
-    free = slice(rows.given_evaluation, None)
-    low, high = rows.columns.pop("low"), rows.columns.pop("high")
+class Decision(NamedTuple):
+    fates: Array
+    crowds: list[Crowds]
+
+
+def decide(rows: Rows, spec: Spec, cores: int = 1, free_of_claims: bool = False) -> Decision:
+    """No row stands against a claim, except that exact shares cannot follow claims: see `held_back`."""
+    claims = None if free_of_claims or spec.split.stratify or not rows.claims.any() else rows.claims
+    fates, classes = _splits(rows, spec, rows.keys), _classes(rows, spec)
+    free = slice(rows.given_evaluation, rows.present)
+    low, high = rows.columns["low"], rows.columns["high"]
+    if claims is not None and not spec.split.group_by:
+        follow_claims(fates, rows, spec.ratios)
     if spec.split.group_by or spec.split.from_date:  # or a correction could carry its text to another split
+        if claims is not None:
+            set_aside_claimed(fates, low, claims)
         set_aside_leaks(fates[free], low[free], high[free])
     if spec.clean.dedupe != "none":
+        fates[rows.retracted & (fates <= TEST)] = LABEL_CONFLICT
         set_aside_repeats(fates[free], low[free], high[free], classes[free], spec.clean.on_conflict)
-    del low, high
 
     while True:
         before = np.count_nonzero(fates <= TEST)
         if spec.split.stratify:
             standing = rows.given_evaluation + np.flatnonzero(fates[free] <= TEST)
-            fates[standing] = stratified_splits(keys[standing], classes[standing], spec.ratios, spec.split.seed)
-        _keep_splits_apart(rows, spec, fates, classes, cores)
+            fates[standing] = stratified_splits(rows.keys[standing], classes[standing], spec.ratios, spec.split.seed)
+        crowds = _keep_splits_apart(rows, spec, fates, classes, cores, claims)
         # Setting rows aside upsets exact shares. Mending those moves a few rows, which must be checked again.
         if not spec.split.stratify or np.count_nonzero(fates <= TEST) == before:
-            return fates
+            return Decision(fates, crowds)
+
+
+def held_back(rows: Rows, spec: Spec, fates: Array, cores: int) -> Array:
+    """The rows that the spec puts in one split, by file or by rank, while a claim holds them to another."""
+    if spec.split.stratify:
+        bound = fates.copy()
+        set_aside_claimed(bound, rows.columns["low"], rows.claims)
+        _keep_splits_apart(rows, spec, bound, _classes(rows, spec), cores, rows.claims)
+        return (bound == LEAK) & (fates != LEAK) | (bound == NEAR_COPY) & (fates != NEAR_COPY)
+    lost = fates == LEAK
+    lost[: rows.given_evaluation] |= fates[: rows.given_evaluation] == NEAR_COPY
+    return lost & (decide(rows, spec, cores, free_of_claims=True).fates <= TEST) if lost.any() else lost
 
 
 def _splits(rows: Rows, spec: Spec, keys: Array) -> Array:
-    fates = np.empty(len(keys), np.uint8)
+    fates = np.full(len(keys), GONE, np.uint8)
     for unit, span in zip(rows.units, rows.spans, strict=True):
+        if unit.gone:
+            continue
         fates[span] = hashed_splits(keys[span], spec.ratios, spec.split.seed)
         for number, split in enumerate(SPLITS[1:], 1):
             if unit.given_split == split:
@@ -53,19 +78,41 @@ def _splits(rows: Rows, spec: Spec, keys: Array) -> Array:
     return fates
 
 
-def _keep_splits_apart(rows: Rows, spec: Spec, fates: Array, classes: Array, cores: int) -> None:
+def _keep_splits_apart(
+    rows: Rows, spec: Spec, fates: Array, classes: Array, cores: int, claims: Array | None
+) -> list[Crowds]:
     columns, split = rows.columns, spec.split
     if "contaminated" in columns:
         fates[columns["contaminated"] & (fates == TRAIN)] = CONTAMINATED
     placed_by_hash = not (spec.source.splits or split.from_date or split.stratify)
     if split.group_by and not placed_by_hash:
+        if claims is not None:
+            set_aside_claimed(fates, columns["group"], claims)
         set_aside_leaks(fates, columns["group"])
-    if "group" in columns or not placed_by_hash:
+    if claims is not None:
+        set_aside_claimed(fates, columns["folded"], claims)
+        if "group" in columns and not split.group_by:  # the text as it was read, under whatever rules
+            set_aside_claimed(fates, columns["group"], claims)
+    if "group" in columns or not placed_by_hash or claims is not None:
         set_aside_leaks(fates, columns["folded"])
-    if spec.finds_near_copies:
-        signatures, across, within = columns["signature"], split.near_copies == "set_aside", spec.clean.dedupe == "near"
-        search = Search(signatures, signatures.view(np.int64), fates, columns.get("answer", classes), across, within)
-        set_aside_near_copies(search, rows.given_evaluation, cores)
+    return _set_aside_near_copies(rows, spec, fates, classes, cores, claims) if spec.finds_near_copies else []
+
+
+def _set_aside_near_copies(
+    rows: Rows, spec: Spec, fates: Array, classes: Array, cores: int, claims: Array | None
+) -> list[Crowds]:
+    signatures, classes = rows.columns["signature"], rows.columns.get("answer", classes)
+    across, within = spec.split.near_copies == "set_aside", spec.clean.dedupe == "near"
+    standing, searched, claimed = fates <= TEST, fates.copy(), None
+    if claims is not None and across:
+        claimed = (claims != 0) & rows.having("signature")
+        searched[claimed & ~standing] = splits_of(claims[claimed & ~standing])
+        if within:  # a claim keeps other splits away, but no row is a duplicate of it
+            classes = np.where(standing, classes, np.arange(-len(fates), 0, dtype=np.int32))
+    search = Search(signatures, signatures.view(np.int64), searched, classes, across, within)
+    crowds = set_aside_near_copies(search, rows.given_evaluation, cores, first=claimed)
+    np.copyto(fates, searched, where=standing)
+    return crowds
 
 
 def _classes(rows: Rows, spec: Spec) -> Array:

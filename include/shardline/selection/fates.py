@@ -14,3 +14,5 @@ NAMES: list[str] = [
     Reason.NEAR_DUPLICATE,
     Reason.CONTAMINATED,
 ]
+GONE = len(NAMES)
+"""Of a row that was published once, and is no longer in the input."""

@@ -17,6 +17,8 @@ MOST_DIFFERENCES = 24
 """What two texts with a Jaccard similarity of 0.8 have on average, as unequal minima agree one time in 16."""
 BUCKET_ROWS = 16
 """Only this many rows of a split stand for a bucket, so that a template cannot make the search quadratic."""
+CROWD_ROWS = 8
+"""A bucket of this many rows may be held together by a template."""
 
 _EMPTY = 0
 _NIBBLE_ONES = 0x1111111111111111
@@ -34,6 +36,12 @@ class Search(NamedTuple):
     within_splits: bool
 
 
+class Crowds(NamedTuple):
+    rows: Array
+    """Bucket after bucket."""
+    sizes: Array
+
+
 @kernel
 def _band_entries(search: Search, band: int, entries: Array) -> int:
     size = 0
@@ -45,7 +53,7 @@ def _band_entries(search: Search, band: int, entries: Array) -> int:
 
 @kernel
 def _keep_contested(entries: Array, within_splits: bool) -> tuple[int, int]:
-    """Move the rows of buckets that may hold a match to the front. Returns their count, and the room they need."""
+    """Move the buckets that may hold a match to the front, without fates. Returns their rows, and the room needed."""
     size = room = start = 0
     while start < len(entries):
         stop, mixed = start + 1, False
@@ -55,28 +63,30 @@ def _keep_contested(entries: Array, within_splits: bool) -> tuple[int, int]:
         if mixed or (within_splits and stop - start > 1):
             room += min(stop - start, 3 * BUCKET_ROWS)
             for index in range(start, stop):
-                put(entries, size, (at(entries, index) & 0xFFFFFFFF) >> 2)
+                put(entries, size, at(entries, index) >> 32 << 32 | (at(entries, index) & 0xFFFFFFFF) >> 2)
                 size += 1
         start = stop
     return size, room
 
 
-def _contested(search: Search, band: int) -> tuple[Array, int]:
+def _contested(search: Search, band: int) -> tuple[Array, int, Crowds]:
     entries = np.empty(len(search.fates) + 1, np.int64)
     entries = entries[: _band_entries(search, band, entries)]
     entries.sort()
     size, room = _keep_contested(entries, search.within_splits)
-    return entries[:size].astype(np.int32), room
+    rows, buckets = (entries[:size] & 0xFFFFFFFF).astype(np.int32), entries[:size] >> 32
+    sizes = np.diff(np.flatnonzero(np.diff(buckets)), prepend=-1, append=size - 1) if size else buckets
+    return rows, room, Crowds(rows[(sizes >= CROWD_ROWS).repeat(sizes)], sizes[sizes >= CROWD_ROWS])
 
 
 @step
-def _are_near(search: Search, row: int, other: int) -> bool:
+def _differences(one: Array, other: Array) -> int:
     low = high = 0
     for index in range(BANDS // 2):
-        differs = search.wide[row, index] ^ search.wide[other, index]
+        differs = one[index] ^ other[index]
         differs = (differs | differs >> 1 | differs >> 2 | differs >> 3) & _NIBBLE_ONES
         low, high = low + (differs & ONES), high + (differs >> 4 & ONES)
-    return shift_right(times(low + high, ONES), 56) <= MOST_DIFFERENCES
+    return shift_right(times(low + high, ONES), 56)
 
 
 @step
@@ -99,23 +109,23 @@ def _search_bucket(search: Search, row: int, band: int, table: Array, within_spl
             wanted = (
                 within_splits and search.classes[row] == search.classes[other] if same_split else search.across_splits
             )
-            if wanted and _are_near(search, row, other):
+            if wanted and _differences(search.wide[row], search.wide[other]) <= MOST_DIFFERENCES:
                 return NEAR_DUPLICATE if same_split else NEAR_COPY, 0, -1
         slot = slot + 1 if slot + 1 < len(table) else 0
     return split, tag << 32 | row << 2 | split, slot if alike < BUCKET_ROWS else -1
 
 
 @kernel
-def _settle(search: Search, contested: Array, table: Array, pending: Array, exempt: int) -> None:
+def _settle(search: Search, order: Array, contested: Array, table: Array, pending: Array, exempt: int) -> None:
     """In order, so that a row is only ever set aside for one that stays. `table` holds those, by bucket."""
-    for row in range(len(contested)):
-        later = min(row + _ROWS_AHEAD, len(contested) - 1)
-        for band in range(BANDS if at(contested, later) else 0):
+    for turn in range(len(order)):
+        row, later = order[turn], order[min(turn + _ROWS_AHEAD, len(order) - 1)]
+        for band in range(BANDS):
             if at(contested, later) >> band & 1:
                 prefetch(table, _bucket(search, later, band, table)[0])
         bands, count, fate = at(contested, row), 0, at(search.fates, row)
         within_splits = search.within_splits and row >= exempt
-        for band in range(BANDS if bands else 0):
+        for band in range(BANDS):
             if bands >> band & 1:
                 fate, pending[count, 0], pending[count, 1] = _search_bucket(search, row, band, table, within_splits)
                 if fate > TEST:
@@ -129,11 +139,26 @@ def _settle(search: Search, contested: Array, table: Array, pending: Array, exem
             put(table, slot, pending[index, 0])
 
 
-def set_aside_near_copies(search: Search, exempt: int, cores: int) -> None:
-    """The first `exempt` rows are given evaluation rows, which may repeat within their split."""
-    contested, room = np.zeros(len(search.fates), np.uint16), 0
+def set_aside_near_copies(search: Search, exempt: int, cores: int, first: Array | None = None) -> list[Crowds]:
+    """The first `exempt` rows are given evaluation rows, which may repeat within their split.
+
+    The rows that `first` marks count as earlier than all others. Returns each band's crowded buckets.
+    """
+    contested, room, crowds = np.zeros(len(search.fates), np.uint16), 0, []
     with ThreadPoolExecutor(min(cores, _THREADS, 1 + (1 << 26) // (len(contested) + 1))) as pool:
-        for band, (rows, needed) in enumerate(pool.map(partial(_contested, search), range(BANDS))):
+        for band, (rows, needed, crowded) in enumerate(pool.map(partial(_contested, search), range(BANDS))):
             contested[rows] |= 1 << band
             room += needed
-    _settle(search, contested, np.zeros(room * 3 // 2 + 1, np.int64), np.empty((BANDS, 2), np.int64), exempt)
+            crowds.append(crowded)
+    order = np.flatnonzero(contested)
+    if first is not None:
+        order = order[np.argsort(~first[order], kind="stable")]
+    _settle(search, order, contested, np.zeros(room * 3 // 2 + 1, np.int64), np.empty((BANDS, 2), np.int64), exempt)
+    return crowds
+
+
+@kernel
+def mark_alike(wide: Array, others: Array, most_differences: int, marks: Array) -> None:
+    for row in range(len(wide)):
+        for other in range(len(others)):
+            marks[row] |= _differences(wide[row], others[other]) <= most_differences

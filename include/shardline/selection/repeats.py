@@ -58,3 +58,10 @@ def set_aside_leaks(fates: Array, *keys: Array) -> None:
     rows, runs = _standing_runs(fates, *keys)
     earliest = rows[np.searchsorted(runs, runs)]
     fates[rows[fates[rows] != fates[earliest]]] = LEAK
+
+
+def retracted(low: Array, texts: Array, rows_before: Array) -> Array:
+    """Which rows are followed by a record of the same text that has none of the classes."""
+    order = np.lexsort([rows_before, texts])
+    last = order[np.maximum(np.searchsorted(texts[order], low, side="right") - 1, 0)]
+    return (texts[last] == low) & (rows_before[last] > np.arange(len(low)))

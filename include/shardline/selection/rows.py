@@ -1,9 +1,10 @@
 """The fingerprints of a whole build."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
+from itertools import compress
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,34 +12,50 @@ import pyarrow as pa
 from shardline.jit import Array
 from shardline.spec.base import SPLITS, SplitName
 
+CLAIMED_COLUMNS = ("low", "folded", "group", "signature")
+
 
 class UnitFacts(NamedTuple):
     rows: int
-    day: date | None
-    given_split: SplitName | None
+    day: date | None = None
+    given_split: SplitName | None = None
+    gone: bool = False
+    """It is no longer in the input, and counts only for the splits that its rows have claimed."""
 
 
 class Rows:
-    """Flat arrays in order of precedence: given test rows, given validation rows, then the rest, earliest first."""
+    """Flat arrays in order of precedence: given test rows, given validation rows, the rest by age, and those gone."""
 
     def __init__(self, units: Sequence[UnitFacts]) -> None:
+        def rank(number: int) -> tuple[bool, int]:
+            return units[number].gone, -SPLITS.index(units[number].given_split or "train")
+
         self.units = units
         self.spans = [slice(0)] * len(units)
         """Where each unit's rows are."""
         size = 0
-        for number in sorted(range(len(units)), key=lambda number: -SPLITS.index(units[number].given_split or "train")):
+        for number in sorted(range(len(units)), key=rank):
             self.spans[number] = slice(size, size := size + units[number].rows)
         self.given_evaluation = sum(unit.rows for unit in units if unit.given_split in SPLITS[1:])
+        self.present = sum(unit.rows for unit in units if not unit.gone)
         self.columns: dict[str, Array] = {}
         self.labels = np.zeros(size, np.int32)
         self.label_cells: dict[str, int] = {}
         """What each code in `labels` stands for. The codes are in no set order."""
+        self.claims = np.zeros(size, np.uint8)
+        """A bit for the split that each row has been given before, or 0."""
+        self.turns = np.zeros(size, np.uint8)
+        """Which of its prompts each row's fingerprints are of."""
+        self.retracted = np.zeros(size, bool)
+        self.names = [set[str]() for _ in units]
         self._lock = Lock()
 
     def fill(self, unit: int, fingerprints: pa.Table) -> None:
         """Several threads may fill at once."""
-        span = self.spans[unit]
+        span, self.names[unit] = self.spans[unit], set(fingerprints.column_names)
         for name in fingerprints.column_names if len(fingerprints) else ():
+            if self.units[unit].gone and name.removeprefix("later_") not in (*CLAIMED_COLUMNS, "brief"):
+                continue
             column = fingerprints[name].combine_chunks()
             if name == "label":
                 with self._lock:
@@ -47,9 +64,45 @@ class Rows:
                     ]
                 self.labels[span] = np.array(codes, np.int32)[column.indices]
                 continue
-            width = (column.type.list_size,) if pa.types.is_fixed_size_list(column.type) else ()
-            values = (column.flatten() if width else column).to_numpy(zero_copy_only=False)
+            values = values_of(column)
             with self._lock:
                 if name not in self.columns:
-                    self.columns[name] = np.empty((len(self.labels), *width), values.dtype)
-            self.columns[name][span] = values.reshape(-1, *width)
+                    self.columns[name] = np.zeros((len(self.labels), *values.shape[1:]), values.dtype)
+            self.columns[name][span] = values
+
+    def complete(self) -> None:
+        """Once filled. A unit that no cleaning rule changed has one hash for its text as read and as cleaned."""
+        for name, source in (("group", "folded"), ("later_group", "later_folded")):
+            for span, names in zip(self.spans, self.names, strict=True):
+                if name in self.columns and name not in names:
+                    self.columns[name][span] = self.columns[source][span]
+
+    def having(self, name: str) -> Array:
+        """Which rows have a column, since those that are gone may be from under other settings."""
+        return self.where([name in names for names in self.names])
+
+    def where(self, units: Sequence[bool]) -> Array:
+        mask = np.zeros(len(self.labels), bool)
+        for span in compress(self.spans, units):
+            mask[span] = True
+        return mask
+
+    @property
+    def keys(self) -> Array:
+        """What is hashed to place each row."""
+        return self.columns.get("group", self.columns["folded"])
+
+
+def values_of(column: pa.Array) -> Array:
+    if pa.types.is_fixed_size_list(column.type):
+        return column.flatten().to_numpy().reshape(-1, column.type.list_size)
+    return column.to_numpy(zero_copy_only=False)
+
+
+def table_of(columns: Mapping[str, Any]) -> pa.Table:
+    def column(values: Any) -> Any:
+        if isinstance(values, np.ndarray) and values.ndim == 2:
+            return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+        return values
+
+    return pa.table({name: column(values) for name, values in columns.items()})

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -111,11 +112,21 @@ def _units(cleaner: Cleaner, batches: Iterator[Batch], threads: int) -> Iterator
 def _store_unit(artifacts: Artifacts, kind: Kind, batches: list[CleanBatch], rejects: pa.Table) -> Unit:
     rows = pa.concat_tables(batch.rows for batch in batches)
     fingerprints = pa.concat_tables(batch.fingerprints for batch in batches).combine_chunks()
+    retractions = _retractions(batches)
     return Unit(
         counts=RowCounts(read=sum(batch.read for batch in batches), kept=len(rows), set_aside=count_reasons(rejects)),
         rewritten=sum((batch.rewritten for batch in batches), Counter[str]()),
         text_bytes=rows.select(kind.identity).nbytes,
         rows=artifacts.put("cache/rows", encode_arrow(rows, "zstd" if artifacts.store.remote else None)),
         fingerprints=artifacts.put(claims.FOLDER, encode_arrow(fingerprints)),
+        retractions=artifacts.put("cache/retractions", encode_arrow(retractions)) if len(retractions) else None,
         rejects=publish_rejects(artifacts.store, rejects),
     )
+
+
+def _retractions(batches: list[CleanBatch]) -> pa.Table:
+    starts = accumulate((len(batch.rows) for batch in batches), initial=0)
+    return pa.concat_tables(
+        batch.retractions.set_column(1, "rows_before", pc.add(batch.retractions["rows_before"], start))
+        for batch, start in zip(batches, starts, strict=False)
+    ).combine_chunks()

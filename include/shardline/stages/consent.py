@@ -1,10 +1,10 @@
 """A build that would move published rows between splits needs the user's word."""
 
 from shardline.errors import SpecError
-from shardline.frozen import key_of
 from shardline.stages.run import Run
 
 _ROWS = "the stratified rows"
+"""A setting of manifests that are older than claims."""
 
 
 def _split_settings(run: Run) -> dict[str, object]:
@@ -26,19 +26,23 @@ def _split_settings(run: Run) -> dict[str, object]:
     return {name: value for name, value in settings.items() if value not in (None, [], {}) and value is not False}
 
 
-def require_consent(run: Run, cleaned: bool) -> dict[str, object]:
-    """Returns the settings for the manifest. They are complete only once the input is `cleaned`."""
+def require_consent(run: Run, cleaned: bool = False) -> dict[str, object]:
+    """Returns the settings for the manifest."""
     settings, before = _split_settings(run), dict(run.base.split_settings) if run.base else {}
-    if not cleaned:
-        before.pop(_ROWS, None)
-    elif run.spec.split.stratify:  # each row's split then depends on every other row
-        rules = run.spec.clean.dedupe, run.spec.clean.on_conflict, run.spec.split.near_copies
-        settings[_ROWS] = key_of(rules, [unit.fingerprints for unit, _ in run.units])
+    before.pop(_ROWS, None)
     changed = sorted(name for name in before | settings if before.get(name) != settings.get(name))
-    if changed and run.base and run.spec.split.resplit_after != run.base.id:
-        raise SpecError(
-            f"Changed since version {run.base.id}: {', '.join(changed)}. Rows would move between splits, so models "
-            "trained on earlier versions would have seen the new test rows. Undo the change, use a new output.uri, "
-            f"or consent by setting split.resplit_after to {run.base.id}."
-        )
+    if changed and is_bound(run):
+        raise refusal(run, f"Changed since version {run.plan.base}: {', '.join(changed)}.")
     return settings
+
+
+def is_bound(run: Run) -> bool:
+    """Whether there are published splits to keep."""
+    return run.base is not None and run.base.splits_since == run.splits_since
+
+
+def refusal(run: Run, cause: str) -> SpecError:
+    return SpecError(
+        f"{cause} Rows would move between splits, so models trained on earlier versions would have seen the new test "
+        f"rows. Undo the change, use a new output.uri, or consent by setting split.resplit_after to {run.plan.base}."
+    )

@@ -97,12 +97,12 @@ class Selected(Descriptor):
 
     choices: list[Choice]
     packs: list[str]
-    ledger: Ledger | None = None
+    ledger: Ledger
     """With these rows' claims added."""
 
     @override
     def files(self) -> list[str]:
-        return [choice.fates for choice in self.choices] + (self.ledger.files() if self.ledger else [])
+        return [choice.fates for choice in self.choices] + self.ledger.files()
 
 
 class Job(Frozen):

@@ -2,6 +2,7 @@
 
 from datetime import date
 
+from shardline.catalog.claims import read_ledger
 from shardline.catalog.label_list import read_labels
 from shardline.frozen import Frozen
 from shardline.spec import Spec
@@ -29,7 +30,8 @@ def forecast(spec: Spec, day: date | None) -> Forecast:
     cleaned = run.artifacts.find(Cleaned, [bundle.key for bundle in bundles])
     unread = [file for bundle, done in zip(bundles, cleaned, strict=True) if not done for file in bundle.files]
     waiting = None
-    if not unread and (selected := run.artifacts.find(Selected, [keys.selection_key(spec, bundles)])[0]):
+    key = keys.selection_key(spec, bundles, read_ledger(run.store, run.splits_since))
+    if not unread and (selected := run.artifacts.find(Selected, [key])[0]):
         classes, labels = classes_of(run, selected.choices), read_labels(run.store, run.published_labels)
         waiting = len(waiting_jobs(run, jobs_of(run, selected.choices, classes, labels + classes.missing_from(labels))))
     return Forecast(

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Mapping, Sequence
 
+from shardline.catalog.claims import Ledger
 from shardline.frozen import key_of
 from shardline.spec import Spec
 from shardline.stages.descriptors import Bundle, Plan, Unit
@@ -31,9 +32,9 @@ def bundle_key(cleaning: str, files: Sequence[Found]) -> str:
     return key_of(CLEAN_VERSION, _UNICODE, cleaning, files)
 
 
-def selection_key(spec: Spec, bundles: Sequence[Bundle]) -> str:
+def selection_key(spec: Spec, bundles: Sequence[Bundle], ledger: Ledger | None) -> str:
     inputs = [(bundle.key, bundle.split) for bundle in bundles]
-    return key_of(SELECT_VERSION, spec.clean.model_dump(include=_DECIDED_IN_SELECT), spec.split, inputs)
+    return key_of(SELECT_VERSION, spec.clean.model_dump(include=_DECIDED_IN_SELECT), spec.split, inputs, ledger)
 
 
 def job_key(plan: Plan, unit: Unit, fates: str, label_ids: Mapping[str, int]) -> str:

@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
 
+from shardline.catalog.claims import Ledger, read_ledger, replace_ledger
 from shardline.catalog.label_list import extend_labels
-from shardline.errors import InputError
+from shardline.errors import InputError, TransientError
+from shardline.frozen import key_of
 from shardline.gates import INPUT_GATES, judge
 from shardline.reasons import explained
 from shardline.selection.labels import Classes
@@ -20,23 +22,29 @@ from shardline.stages.judging import require_passed
 from shardline.stages.run import Run, log
 from shardline.wording import counted, some
 
+_ATTEMPTS = 30
+
 
 def select(run: Run) -> Work:
     started = time.perf_counter()
     _require_rows_and_columns(run)
-    split_settings = require_consent(run, cleaned=True)
-    key = keys.selection_key(run.spec, run.plan.bundles)
-    selected = run.artifacts.find(Selected, [key])[0]
-    if selected is None:
-        from shardline.stages.select_rows import select_rows
-
-        selected = run.artifacts.save(key, select_rows(run))
-        run.artifacts.adopt(key, selected)
-    classes = classes_of(run, selected.choices)
-    new_labels = [] if classes.declared else classes.missing_from(run.published_labels)
-    verdicts = judge(INPUT_GATES, input_evidence(run, selected.choices, new_labels), run.spec.gates)
-    require_passed(run, verdicts)
-    _require_training_rows(run, selected.choices, classes)
+    split_settings = require_consent(run)
+    for _ in range(_ATTEMPTS):
+        ledger = read_ledger(run.store, run.splits_since)
+        selected = _selected(run, ledger, key_of(split_settings))
+        classes = classes_of(run, selected.choices)
+        new_labels = [] if classes.declared else classes.missing_from(run.published_labels)
+        verdicts = judge(INPUT_GATES, input_evidence(run, selected.choices, new_labels), run.spec.gates)
+        require_passed(run, verdicts)
+        _require_training_rows(run, selected.choices, classes)
+        if replace_ledger(run.store, run.splits_since, ledger, selected.ledger):
+            break
+    else:
+        raise TransientError(f"Other builds kept giving rows their splits in {run.store.root}. Run again.")
+    # Under its own claims a selection stays as it is, and that is how the next build will look for it.
+    key = keys.selection_key(run.spec, run.plan.bundles, selected.ledger)
+    selected = run.artifacts.find(Selected, [key])[0] or run.artifacts.save(key, selected)
+    run.artifacts.adopt(key, selected)
 
     labelled = run.spec.task.kind == "classification"
     labels = extend_labels(run.store, run.published_labels, classes.missing_from) if labelled else []
@@ -55,6 +63,14 @@ def select(run: Run) -> Work:
         selected_at=datetime.now(UTC),
         select_seconds=time.perf_counter() - started,
     )
+
+
+def _selected(run: Run, ledger: Ledger | None, settings: str) -> Selected:
+    if found := run.artifacts.find(Selected, [keys.selection_key(run.spec, run.plan.bundles, ledger)])[0]:
+        return found
+    from shardline.stages.select_rows import select_rows
+
+    return select_rows(run, ledger if ledger and ledger.settings == settings else None, settings)
 
 
 def _require_rows_and_columns(run: Run) -> None:

@@ -1,0 +1,56 @@
+"""Holds rows to the splits that they, or their texts or groups, have had before. A claim is a bit for a split."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from shardline.jit import Array
+from shardline.selection.fates import GONE, LEAK, TEST, TRAIN, VALIDATION
+from shardline.selection.repeats import equal_runs
+from shardline.selection.rows import Rows
+from shardline.spec.base import SPLITS, SplitName
+
+_CLAIM_OF_FATE = np.array([1 << fate if fate <= TEST else 0 for fate in range(GONE + 1)], np.uint8)
+_SPLIT_OF_CLAIMS = np.array([GONE, TRAIN, VALIDATION, TRAIN, TEST, TRAIN, VALIDATION, TRAIN], np.uint8)
+
+
+def claims_of(fates: Array) -> Array:
+    return _CLAIM_OF_FATE[fates]
+
+
+def splits_of(claims: Array) -> Array:
+    return _SPLIT_OF_CLAIMS[claims]
+
+
+def claims_by(keys: Array, claims: Array) -> Array:
+    """For each row, the claims of all that have its key."""
+    found, (rows, starts) = claims.copy(), equal_runs(keys)
+    if len(rows):
+        found[rows] = np.bitwise_or.reduceat(claims[rows], starts).repeat(np.diff(starts, append=len(rows)))
+    return found
+
+
+def follow_claims(fates: Array, rows: Rows, ratios: Mapping[SplitName, float]) -> None:
+    """A row whose split was only drawn takes the one that it has had, or else the one that its prompt has."""
+    claims = claims_by(rows.columns["low"], rows.claims)
+    wanted = splits_of(np.where(claims, claims, claims_by(rows.keys, rows.claims)))
+    drawn = np.array([fate <= TEST and ratios[SPLITS[fate]] > 0 for fate in range(GONE + 1)])
+    np.copyto(fates, wanted, where=drawn[fates] & drawn[wanted])
+
+
+def set_aside_claimed(fates: Array, keys: Array, claims: Array) -> None:
+    """Set aside the rows whose key belongs to another split."""
+    claimed = claims_by(keys, claims)
+    fates[(fates <= TEST) & (claimed != 0) & (claimed & claims_of(fates) == 0)] = LEAK
+
+
+def extended_claims(rows: Rows, fates: Array) -> Array:
+    """With those of the rows that stand, and without those that a row still in the input now holds as well."""
+    claims = np.where(rows.claims, rows.claims, claims_of(fates))
+    if rows.present < len(claims):
+        signed, gone = rows.having("signature"), slice(rows.present, None)
+        of_present = claims.copy()
+        of_present[gone] = 0
+        held = claims_by(rows.columns["low"] * 3 + rows.keys, of_present)
+        claims[gone] &= ~(held[gone] * (signed[gone] <= signed[0]))
+    return claims

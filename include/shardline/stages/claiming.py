@@ -1,0 +1,88 @@
+"""Between a ledger of claims and the rows of a selection."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pydantic_core import from_json
+
+from shardline.catalog.claims import FOLDER, Boilerplate, Ledger, Part, ledger_key
+from shardline.catalog.tables import decode_table, encode_arrow
+from shardline.catalog.version import memo_key
+from shardline.errors import DatasetError
+from shardline.jit import Array
+from shardline.selection.claims import claims_of
+from shardline.selection.rows import CLAIMED_COLUMNS, Rows, table_of
+from shardline.stages.artifacts import CacheLost
+from shardline.stages.run import Run
+
+
+class Claimed(NamedTuple):
+    part: Part
+    claims: Array
+
+
+def read_claims(run: Run, ledger: Ledger) -> dict[str, Claimed]:
+    """By the path of each part's fingerprints."""
+    remade = {unit.fingerprints for unit, _ in run.units}
+    for path in ledger.files():
+        if path not in remade and path not in run.artifacts.present and not run.store.exists(path):
+            raise DatasetError(
+                f"{run.store.uri(path)} is lost or damaged. It records which split earlier rows had. Restore it, or "
+                f"delete {run.store.uri(ledger_key(run.splits_since))} to keep only those of the latest version."
+            )
+    claims = decode_table(run.artifacts.get(ledger.splits))["claim"].to_numpy()
+    bounds = pairwise(accumulate((part.rows for part in ledger.parts), initial=0))
+    return {
+        part.fingerprints: Claimed(part, claims[start:stop])
+        for part, (start, stop) in zip(ledger.parts, bounds, strict=True)
+    }
+
+
+def claims_of_base(run: Run) -> dict[str, Claimed]:
+    """For a version with no ledger, what its cache still tells. Empty unless that is all of it."""
+    found: dict[str, Claimed] = {}
+    with suppress(ValueError, KeyError, StopIteration, CacheLost):
+        for unit, choice in _cached_units(run):
+            path = run.artifacts.put(FOLDER, [run.artifacts.get(unit["fingerprints"])], unless_present=True)
+            claims = claims_of(decode_table(run.artifacts.get(choice["fates"]))["fate"].to_numpy())
+            _add(found, Claimed(Part(fingerprints=path, rows=len(claims)), claims))
+        return found
+    return {}
+
+
+def _cached_units(run: Run) -> Iterator[tuple[Any, Any]]:
+    assert run.base
+    descriptors = from_json(run.store.read(memo_key(run.base.id)) or b"")["descriptors"]
+    bundles = dict.fromkeys(unit.key for unit in run.base.units)
+    units = (unit for key in bundles for unit in descriptors[f"cache/cleaned/{key}.json"]["units"])
+    selected = next(each for path, each in descriptors.items() if path.startswith("cache/selected/"))
+    return zip(units, selected["choices"], strict=True)
+
+
+def write_claims(
+    run: Run, rows: Rows, parts: Sequence[Part], claims: Array, settings: str, boilerplate: Boilerplate
+) -> Ledger:
+    kept: dict[str, Claimed] = {}
+    for number, (part, unit, span) in enumerate(zip(parts, rows.units, rows.spans, strict=True)):
+        claiming = np.flatnonzero(claims[span])
+        if not unit.gone or 2 * len(claiming) > part.rows:
+            _add(kept, Claimed(part, claims[span]))
+        elif len(claiming):  # few of its claims are left, so it need not be read whole every night
+            names = [name for name in CLAIMED_COLUMNS if name in rows.names[number]]
+            table = table_of({name: rows.columns[name][span][claiming] for name in names})
+            smaller = Part(fingerprints=run.artifacts.put(FOLDER, encode_arrow(table)), rows=len(table))
+            _add(kept, Claimed(smaller, claims[span][claiming]))
+    ordered = [kept[path] for path in sorted(kept)]
+    table = pa.table({"claim": np.concat([each.claims for each in ordered])})
+    splits = run.artifacts.put(FOLDER, encode_arrow(table, "zstd"), unless_present=True)
+    return Ledger(settings=settings, parts=[each.part for each in ordered], splits=splits, boilerplate=boilerplate)
+
+
+def _add(found: dict[str, Claimed], new: Claimed) -> None:
+    """Files with the same rows have the same fingerprints."""
+    old = found.get(new.part.fingerprints, new)
+    found[new.part.fingerprints] = Claimed(new.part, np.where(old.claims, old.claims, new.claims))

@@ -1,0 +1,133 @@
+"""Finds the templates that make different rows look like near copies, and signs those rows again without them."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardline.catalog.claims import FOLDER, Boilerplate, Part, Template
+from shardline.catalog.tables import decode_table, encode_arrow
+from shardline.cleaning.hashing import buffers_of
+from shardline.cleaning.shingles import Pairs, pairs_of
+from shardline.cleaning.templates import Discount, template_of
+from shardline.frozen import key_of
+from shardline.jit import Array
+from shardline.selection.deciding import Decision
+from shardline.selection.fates import NEAR_COPY, NEAR_DUPLICATE
+from shardline.selection.near_copies import CROWD_ROWS, mark_alike
+from shardline.selection.rows import Rows, table_of, values_of
+from shardline.stages.run import Run
+from shardline.threads import ahead
+
+if TYPE_CHECKING:
+    from shardline.kinds import Kind
+
+_WORTH_A_LOOK = 0.002
+"""The share of new rows that crowds must cost before any text is fetched."""
+_CROWDS_AT_ONCE = 256
+_SAMPLE_ROWS = 32
+_MOST_TEMPLATES = 1024
+_TEMPLATE_DIFFERENCES = 84
+"""A row that is half template differs from it in 60 minima, give or take 6, and any other row in 120."""
+_BYTES_AT_ONCE = 4 << 20
+
+
+class Discounting:
+    """Keeps the signatures of `rows`, and `parts`, in step with `boilerplate`."""
+
+    def __init__(self, run: Run, rows: Rows, parts: Sequence[Part], boilerplate: Boilerplate) -> None:
+        self._run, self._rows = run, rows
+        self.parts, self.boilerplate = list(parts), boilerplate
+        self._templated = np.zeros(len(rows.claims), bool)
+        if "signature" in rows.columns and boilerplate.templates:
+            self._sign_units(reuse=True)
+
+    def learn(self, decision: Decision, new: Array) -> bool:
+        """Look into the crowds that cost `new` rows. Whether that changed any signature."""
+        known = self.boilerplate.templates
+        if not (samples := list(self._samples(decision, new))) or len(known) >= _MOST_TEMPLATES:
+            return False
+        sampled = np.unique(np.concat(samples))
+        texts = pa.concat_tables(self._texts(unit, inside) for unit, inside in self._by_unit(sampled))
+        found: list[Template] = []
+        for sample in samples:
+            crowd = texts.take(np.searchsorted(sampled, sample))
+            answers_differ = any(2 * len(crowd[name].unique()) > len(crowd) for name in self._kind.answer)
+            template = template_of(self._pairs(crowd), answers_differ)
+            if template and not any(set(template.pairs).issubset(each.pairs) for each in (*known, *found)):
+                found.append(template)
+        if found:
+            self.boilerplate = self.boilerplate.model_copy(update={"templates": known + found})
+            self._sign_units(reuse=False)
+        return bool(found)
+
+    def _samples(self, decision: Decision, new: Array) -> Iterator[Array]:
+        """Rows of each crowd, the costliest first. One crowd fills a bucket in many bands."""
+        lost = new & ((decision.fates == NEAR_COPY) | (decision.fates == NEAR_DUPLICATE))
+        if not decision.crowds:
+            return
+        members, sizes = (np.concat(arrays) for arrays in zip(*decision.crowds, strict=True))
+        if len(np.unique(members[lost[members]])) <= _WORTH_A_LOOK * np.count_nonzero(new):
+            return
+        starts = np.cumsum(sizes) - sizes
+        costs = np.add.reduceat(lost[members], starts, dtype=np.int64)
+        seen, count = np.zeros(len(lost), bool), 0
+        for bucket in np.argsort(-costs, kind="stable")[: min(np.count_nonzero(costs), 16 * _CROWDS_AT_ONCE)]:
+            crowd = np.sort(members[starts[bucket] : starts[bucket] + sizes[bucket]])
+            crowd = crowd[crowd < self._rows.present]
+            if len(crowd) >= CROWD_ROWS and seen[crowd].mean() < 0.5 and (count := count + 1) <= _CROWDS_AT_ONCE:
+                yield crowd[-_SAMPLE_ROWS:]  # the newest, which lie in the fewest units
+                seen[crowd] = True
+
+    def _by_unit(self, rows: Array) -> Iterator[tuple[int, Array]]:
+        for unit, span in sorted(enumerate(self._rows.spans), key=lambda pair: pair[1].start):
+            if len(inside := rows[(rows >= span.start) & (rows < span.stop)]):
+                yield unit, inside - span.start
+
+    def _sign_units(self, reuse: bool) -> None:
+        discount, key = Discount(self.boilerplate.templates), key_of(self.boilerplate)
+
+        def sign(unit: int) -> Part:
+            part, span = self.parts[unit], self._rows.spans[unit]
+            signatures, templated = self._rows.columns["signature"][span], self._templated[span]
+            if self._rows.units[unit].gone or part.boilerplate == key:
+                if reuse and part.signatures:
+                    stored = decode_table(self._run.artifacts.get(part.signatures))
+                    templated[stored["row"].to_numpy()] = True
+                    signatures[templated] = values_of(stored["signature"].combine_chunks())
+                return part
+            mark_alike(signatures.view(np.int64), discount.signatures.view(np.int64), _TEMPLATE_DIFFERENCES, templated)
+            path = None
+            if len(rows := np.flatnonzero(templated)):
+                texts = self._texts(unit, rows)
+                step = max(1, len(rows) * _BYTES_AT_ONCE // (texts.nbytes + 512 * len(rows)))
+                for start in range(0, len(rows), step):
+                    some = rows[start : start + step]
+                    signatures[some] = discount.sign(self._pairs(texts[start : start + step]), len(some))
+                table = table_of({"row": rows, "signature": signatures[rows]})
+                path = self._run.artifacts.put(FOLDER, encode_arrow(table), unless_present=True)
+            return part.model_copy(update={"signatures": path, "boilerplate": key})
+
+        self.parts = list(ahead(sign, range(len(self.parts)), min(self._run.worker_count, 4)))
+
+    @cached_property
+    def _kind(self) -> Kind:
+        from shardline.kinds import kind_of  # and so pandas, which most selections do without
+
+        return kind_of(self._run.spec)
+
+    def _texts(self, unit: int, rows: Array) -> pa.Table:
+        """The prompts, each of the turn that its fingerprints are of, and the answers."""
+        kind, stored = self._kind, decode_table(self._run.artifacts.get(self._run.units[unit].unit.rows))
+        texts = kind.texts_of(stored.take(rows))
+        columns = {name: texts[name] for name in (*kind.prompt, *kind.answer)}
+        if kind.later_prompts:
+            turns = self._rows.turns[self._rows.spans[unit]][rows]
+            columns[kind.prompt[0]] = pc.choose(turns, *texts.select([*kind.prompt, *kind.later_prompts]).columns)
+        return pa.table(columns)
+
+    def _pairs(self, texts: pa.Table) -> Pairs:
+        return pairs_of([buffers_of(texts[name]) for name in self._kind.prompt])
