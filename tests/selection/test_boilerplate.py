@@ -78,6 +78,11 @@ def test_rows_in_a_template_stay_and_near_copies_in_it_keep_together(project, fi
     assert_divided_by_ratios(splits)
 
 
+def test_a_template_costs_a_stratified_dataset_no_rows(project):
+    project.write("a.jsonl", [{"text": f"{BEFORE} {words(n, 8)}", "label": n % 2, "id": n} for n in range(200)])
+    assert project.set(split={"stratify": True}).build().splits == {"train": 160, "validation": 20, "test": 20}
+
+
 def test_one_word_tells_rows_apart_only_if_their_answers_differ(project):
     project.settings["gates"] = NO_GATES
     rows = [{"instruction": f"{BEFORE} w{n}", "output": f"It is {n}.", "id": n} for n in range(100)]

@@ -1,4 +1,4 @@
-"""Compare-and-swap, for the two files of a dataset that ever change."""
+"""Compare-and-swap, for the few files of a dataset that ever change."""
 
 import random
 import time

@@ -40,12 +40,13 @@ def decide(rows: Rows, spec: Spec, cores: int = 1, free_of_claims: bool = False)
         fates[rows.retracted & (fates <= TEST)] = LABEL_CONFLICT
         set_aside_repeats(fates[free], low[free], high[free], classes[free], spec.clean.on_conflict)
 
+    crowds: list[Crowds] = []
     while True:
         before = np.count_nonzero(fates <= TEST)
         if spec.split.stratify:
             standing = rows.given_evaluation + np.flatnonzero(fates[free] <= TEST)
             fates[standing] = stratified_splits(rows.keys[standing], classes[standing], spec.ratios, spec.split.seed)
-        crowds = _keep_splits_apart(rows, spec, fates, classes, cores, claims)
+        crowds += _keep_splits_apart(rows, spec, fates, classes, cores, claims)
         # Setting rows aside upsets exact shares. Mending those moves a few rows, which must be checked again.
         if not spec.split.stratify or np.count_nonzero(fates <= TEST) == before:
             return Decision(fates, crowds)

@@ -44,7 +44,7 @@ def select_rows(run: Run, ledger: Ledger | None, settings: str) -> Selected:
     new = rows.where([ledger is None or part.fingerprints not in claimed for part in parts])
 
     decision = decide(rows, run.spec, run.worker_count)
-    for _ in range(_ROUNDS if may_learn else 0):
+    for _ in range(_ROUNDS if may_learn or not run.spec.split.stratify else 0):
         if not discounting.learn(decision, new):
             break
         decision = decide(rows, run.spec, run.worker_count)
