@@ -25,8 +25,8 @@ from shardline.threads import ahead
 if TYPE_CHECKING:
     from shardline.kinds import Kind
 
-_WORTH_A_LOOK = 0.002
-"""The share of new rows that crowds must cost before any text is fetched."""
+_COST_OF_ONE, _COST_OF_ALL = 0.0001, 0.02
+"""The share of new rows that a crowd, or all of them together, must cost to be worth fetching text for."""
 _CROWDS_AT_ONCE = 256
 _SAMPLE_ROWS = 32
 _MOST_TEMPLATES = 1024
@@ -42,7 +42,7 @@ class Discounting:
         self._run, self._rows = run, rows
         self.parts, self.boilerplate = list(parts), boilerplate
         self._templated = np.zeros(len(rows.claims), bool)
-        if "signature" in rows.columns and boilerplate.templates:
+        if run.spec.finds_near_copies and boilerplate.templates:
             self._sign_units(reuse=True)
 
     def learn(self, decision: Decision, new: Array) -> bool:
@@ -67,13 +67,13 @@ class Discounting:
     def _samples(self, decision: Decision, new: Array) -> Iterator[Array]:
         """Rows of each crowd, the costliest first. One crowd fills a bucket in many bands."""
         lost = new & ((decision.fates == NEAR_COPY) | (decision.fates == NEAR_DUPLICATE))
-        if not decision.crowds:
+        if not any(len(crowds.sizes) for crowds in decision.crowds):
             return
         members, sizes = (np.concat(arrays) for arrays in zip(*decision.crowds, strict=True))
-        if len(np.unique(members[lost[members]])) <= _WORTH_A_LOOK * np.count_nonzero(new):
-            return
-        starts = np.cumsum(sizes) - sizes
-        costs = np.add.reduceat(lost[members], starts, dtype=np.int64)
+        starts, crowded = np.cumsum(sizes) - sizes, np.zeros(len(lost), bool)
+        costs, crowded[members] = np.add.reduceat(lost[members], starts, dtype=np.int64), True
+        if np.count_nonzero(lost & crowded) <= _COST_OF_ALL * np.count_nonzero(new):
+            costs[costs <= _COST_OF_ONE * np.count_nonzero(new)] = 0
         seen, count = np.zeros(len(lost), bool), 0
         for bucket in np.argsort(-costs, kind="stable")[: min(np.count_nonzero(costs), 16 * _CROWDS_AT_ONCE)]:
             crowd = np.sort(members[starts[bucket] : starts[bucket] + sizes[bucket]])

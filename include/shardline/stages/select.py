@@ -66,11 +66,14 @@ def select(run: Run) -> Work:
 
 
 def _selected(run: Run, ledger: Ledger | None, settings: str) -> Selected:
-    if found := run.artifacts.find(Selected, [keys.selection_key(run.spec, run.plan.bundles, ledger)])[0]:
+    key = keys.selection_key(run.spec, run.plan.bundles, ledger)
+    if found := run.artifacts.find(Selected, [key])[0]:
         return found
     from shardline.stages.select_rows import select_rows
 
-    return select_rows(run, ledger if ledger and ledger.settings == settings else None, settings)
+    return run.artifacts.save(
+        key, select_rows(run, ledger if ledger and ledger.settings == settings else None, settings)
+    )
 
 
 def _require_rows_and_columns(run: Run) -> None:

@@ -75,6 +75,8 @@ def _load(run: Run, claimed: dict[str, Claimed]) -> tuple[Rows, list[Part]]:
     facts = [UnitFacts(unit.counts.kept, bundle.day, bundle.split) for unit, bundle in run.units]
     rows = Rows(facts + [UnitFacts(part.rows, gone=True) for part in gone])
     list(ahead(lambda numbered: rows.fill(*numbered), enumerate(load_fingerprints(run, parts)), run.worker_count))
+    if run.spec.split.group_by:  # rows that are gone may be from before it was set
+        rows.columns.pop("later_group", None)
     rows.complete()
     for part, span in zip(parts, rows.spans, strict=True):
         if part.fingerprints in claimed:
