@@ -5,8 +5,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
+from shardline.kinds.dialogue import CHAT_FRAMING
+from shardline.tokenization.engines import GPU_WORTH_BYTES_PER_CORE, choose_driver
 from shardline.tokenization.kernels.word_cache import empty_cache
+from shardline.tokenization.reference import Framing, Reference
 from tests.support.project import DISTILBERT, make_rows
 from tests.tokenization.held_to_reference import definition_of, driver_for
 
@@ -30,6 +34,23 @@ def test_the_kernel_compiles_to_ptx(monkeypatch):
     ptx, _ = cuda.compile_ptx(encode_pieces, tuple(map(typeof, arguments)), cc=(9, 0))
     assert ".target sm_90" in ptx
     assert "atom.global.add" in ptx
+
+
+@pytest.mark.parametrize(
+    ("device", "framing", "cores", "chosen"),
+    [
+        ("auto", Framing(), 4, "cuda"),
+        ("auto", Framing(), 5, "cpu"),
+        ("auto", CHAT_FRAMING, 4, "cpu"),
+        ("cuda", CHAT_FRAMING, 5, "cuda"),
+        ("cpu", Framing(), 4, "cpu"),
+    ],
+)
+def test_auto_takes_a_gpu_only_where_the_kernel_is_much_of_the_work(monkeypatch, device, framing, cores, chosen):
+    monkeypatch.setattr("shardline.tokenization.gpu.visible_gpus", lambda: 1)
+    definition = definition_of(DISTILBERT)
+    driver = choose_driver(definition, Reference(definition, framing), device, 4 * GPU_WORTH_BYTES_PER_CORE, cores)
+    assert driver.name == chosen
 
 
 def test_cuda_with_no_gpu_is_an_error(project):

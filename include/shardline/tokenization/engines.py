@@ -40,11 +40,17 @@ def choose_driver(definition: str, reference: Reference, device: str, text_bytes
             ) from refusal
         getLogger("shardline").info(f"tokenize: by the reference, as no kernel fits this tokenizer: {refusal}")
         return None
-    if device == "cuda" or (device == "auto" and text_bytes >= GPU_WORTH_BYTES_PER_CORE * cores and gpu_count()):
+    if device == "cuda" or (device == "auto" and _repays_a_gpu(reference, text_bytes, cores) and gpu_count()):
         from shardline.tokenization.gpu import GpuDriver
 
         return GpuDriver(tables)
     return CpuDriver(tables)
+
+
+def _repays_a_gpu(reference: Reference, text_bytes: int, cores: int) -> bool:
+    # Only chat templates write their own special tokens. Rendering them holds the GIL and takes longer than the
+    # kernel, so they need worker processes, and the GPUs are fed by threads.
+    return reference.framing.add_special_tokens and text_bytes >= GPU_WORTH_BYTES_PER_CORE * cores
 
 
 def gpu_count() -> int:
