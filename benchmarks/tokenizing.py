@@ -3,6 +3,7 @@
     python benchmarks/tokenizing.py CORPUS tokenizer.json [...]
 
 CORPUS is a folder of JSONL files with a `text` field. Needs only NumPy, Numba, PyArrow and `tokenizers`.
+The GPUs' times include the copies to and from them.
 """
 
 import argparse
@@ -14,10 +15,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "include"))
+os.environ.setdefault("MIMALLOC_PURGE_DELAY", "-1")  # as `tune_memory` does for builds, before PyArrow loads
+
 import pyarrow as pa
 import pyarrow.json
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "include"))
 
 from shardline.tokenization.cpu import CpuDriver
 from shardline.tokenization.encoder import Encoder
@@ -65,7 +67,9 @@ def measure(path: Path, texts: pa.Table, max_length: int | None, cores: int, rou
         if not first.equals(expected):
             sys.exit("The GPU differs from the CPU.")
         del first
-        report(f"{gpus} GPU, with copies", size, lambda: on_gpu.encode_unchecked(texts), rounds)
+        report(f"{gpus} GPU, one caller", size, lambda: on_gpu.encode_unchecked(texts), rounds)
+        with ThreadPoolExecutor(cores) as pool:  # as in a build
+            report(f"{gpus} GPU, {cores} callers", size, lambda: list(pool.map(on_gpu.encode_unchecked, parts)), rounds)
 
 
 def main() -> None:
