@@ -93,6 +93,36 @@ def test_one_word_tells_rows_apart_only_if_their_answers_differ(project):
     assert_divided_by_ratios(splits)
 
 
+def test_a_short_payload_tells_rows_apart_if_their_labels_differ(project):
+    rows = [{"text": f"{BEFORE} Is {n} even?", "label": n % 2, "id": n} for n in range(300)]
+    reposts = [{"text": f"{AFTER} posted by {words(n, 3)}", "label": 0, "id": "repost"} for n in range(20)]
+    project.write("a.jsonl", rows + reposts).build()
+    assert len(splits_by_id(project)) == 301
+    assert_divided_by_ratios(splits_by_id(project))
+
+
+def test_a_question_stays_in_one_split_under_two_wordings_of_a_template(project):
+    wordings = [BEFORE, BEFORE.replace(BEFORE.split()[70], "reworded")]
+    rows = [{"text": f"{each} {words(n, 6)}", "label": "a", "id": n} for each in wordings for n in range(200)]
+    project.settings["gates"] = NO_GATES
+    project.write("a.jsonl", rows).build()
+    assert_divided_by_ratios(splits_by_id(project))
+
+
+def test_rows_that_have_left_are_signed_again_when_their_template_is_found(project):
+    def asked(passage, question, end=""):
+        own = f"{passage} {question}"
+        return {"text": f"{words(passage, 200)} {words(own, 12)}{end}", "label": "a", "id": own}
+
+    project.settings["gates"] = NO_GATES
+    project.write("a.jsonl", [asked(passage, 0) for passage in range(20)]).build()
+    before = splits_by_id(project)
+    project.write("a.jsonl", [asked(passage, n, " please") for passage in range(20) for n in range(30)]).build()
+    after = splits_by_id(project)
+    assert len(after) > 560
+    assert all(after.get(key, splits) == splits for key, splits in before.items())
+
+
 def test_many_edited_copies_of_one_text_are_no_template(project):
     def edited(number):
         parts, place = BEFORE.split(), random.Random(number).randrange(146)
@@ -123,7 +153,7 @@ def test_a_template_that_trickles_in_is_found_and_no_row_moves(project):
         lambda n, asked: chat("Hi", "I have a question.", asked),
         lambda n, asked: chat(BEFORE, asked, system="Be kind."),
         lambda n, asked: chat("Hi", f"{BEFORE} {asked}"),
-        lambda n, asked: chat("Summarise this.", system=asked),
+        lambda n, asked: chat("Summarise this.", "Thanks", system=asked),
     ],
     ids=["greeting", "many greetings", "two turns", "long script", "greeting and template", "system turn"],
 )

@@ -31,6 +31,10 @@ class Part(Frozen):
 
     fingerprints: str
     rows: int
+    texts: str = ""
+    """Its cleaned rows, for as long as the cache has them."""
+    task: str = ""
+    """A hash of the task that they were cleaned for."""
     signatures: str | None = None
     """Those that differ once templates are discounted."""
     boilerplate: str = ""

@@ -7,18 +7,22 @@ import numpy as np
 from shardline.catalog.claims import Template
 from shardline.cleaning.shingles import Pairs, signatures_from
 from shardline.jit import Array
+from shardline.selection.near_copies import CROWD_ROWS
 
 _SHARED = 0.8
 """The share of a crowd's rows that have each pair of its template."""
-_TELLING_RUN = 4
-"""The pairs that three words make."""
+_WORDING = 0.2
+"""The share that have a pair of one of its wordings."""
+_TELLING_RUN = 5
+"""The pairs that four words make."""
 _TABLE_BITS = 24
 
 
 def template_of(pairs: Pairs, answers_differ: bool) -> Template | None:
     """What a crowd of alike rows are filled into, unless they are copies of one text.
 
-    Copies are edited anywhere, so few have all of the common text, or else differ only by a name or a number.
+    Copies are edited anywhere, so few have all of the common text, or else differ only by a byline or a number
+    that has no bearing on the answer.
     """
     count = int(pairs.rows[-1]) + 1
     once_a_row = np.unique(np.column_stack(pairs), axis=0)
@@ -29,8 +33,9 @@ def template_of(pairs: Pairs, answers_differ: bool) -> Template | None:
     filled_in = (held == len(shared)) & (runs >= (1 if answers_differ else _TELLING_RUN))
     if not len(shared) or 2 * np.count_nonzero(filled_in) < count:
         return None
+    wordings = hashes[having >= max(CROWD_ROWS, _WORDING * count)]
     (signature,) = signatures_from(Pairs(shared, np.zeros(len(shared), np.int32)), 1)
-    return Template(signature=signature.tolist(), pairs=shared.tolist())
+    return Template(signature=signature.tolist(), pairs=np.union1d(shared, wordings).tolist())
 
 
 def _longest_runs(flags: Array, rows: Array, count: int) -> Array:

@@ -9,7 +9,7 @@ from shardline.selection.near_copies import BANDS
 from shardline.selection.rows import Rows
 
 NO_TURN = 0
-BRIEF_BYTES = 40
+BRIEF_BYTES = 24
 _MANY = 10
 """Fewer ways to go on are the branches of one conversation."""
 _COMMON_SHARE = 0.05
@@ -27,10 +27,10 @@ def pass_over_openings(rows: Rows, known: Iterable[int], learn: bool) -> list[in
     for turn in range(later.shape[1]):
         going_on = np.flatnonzero(~settled & (later[:, turn] != NO_TURN))
         if learn:
-            by_user = turn < later.shape[1] - 1
-            greetings = folded[going_on[brief[going_on, turn] == 1]] if by_user else folded[:0]
-            rest = later[going_on, turn : -1 if by_user else None].sum(axis=1)
-            openings = np.union1d(openings, _common(folded[going_on], rest, greetings, chats))
+            scripted = _branching(folded[going_on], later[going_on, turn:], max(_MANY, _COMMON_SHARE * chats))
+            short = going_on[brief[going_on, turn] == 1]
+            greetings = _branching(folded[short], later[short, turn:-1], _MANY)  # by what the user goes on to say
+            openings = np.unique(np.concat([openings, scripted, greetings]))
         settled[going_on] = ~np.isin(folded[going_on], openings)
         passing = going_on[~settled[going_on]]
         rows.turns[passing], folded[passing] = turn + 1, later[passing, turn]
@@ -41,7 +41,8 @@ def pass_over_openings(rows: Rows, known: Iterable[int], learn: bool) -> list[in
     return openings.tolist()
 
 
-def _common(turns: Array, rest: Array, brief: Array, chats: int) -> Array:
-    _, different = np.unique(turns * 3 + rest, return_index=True)
+def _branching(turns: Array, rest: Array, least: float) -> Array:
+    """The turns from which chats go on in at least so many ways."""
+    _, different = np.unique(turns * 3 + rest.sum(axis=1), return_index=True)
     found, ways = np.unique(turns[different], return_counts=True)
-    return found[(ways >= _MANY) & ((ways >= _COMMON_SHARE * chats) | np.isin(found, brief))]
+    return found[ways >= least]

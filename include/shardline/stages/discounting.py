@@ -19,6 +19,7 @@ from shardline.selection.deciding import Decision
 from shardline.selection.fates import NEAR_COPY, NEAR_DUPLICATE
 from shardline.selection.near_copies import CROWD_ROWS, mark_alike
 from shardline.selection.rows import Rows, table_of, values_of
+from shardline.shuffling import shuffled
 from shardline.stages.run import Run
 from shardline.threads import ahead
 
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
 _COST_OF_ONE, _COST_OF_ALL = 0.0001, 0.02
 """The share of new rows that a crowd, or all of them together, must cost to be worth fetching text for."""
 _CROWDS_AT_ONCE = 256
-_SAMPLE_ROWS = 32
+_SAMPLE_ROWS = 64
+_SAME_ANSWER = 0.8
 _MOST_TEMPLATES = 1024
 _TEMPLATE_DIFFERENCES = 84
 """A row that is half template differs from it in 60 minima, give or take 6, and any other row in 120."""
@@ -55,7 +57,8 @@ class Discounting:
         found: list[Template] = []
         for sample in samples:
             crowd = texts.take(np.searchsorted(sampled, sample))
-            answers_differ = any(2 * len(crowd[name].unique()) > len(crowd) for name in self._kind.answer)
+            answers = [pa.array(self._rows.labels[sample]), *(crowd[name] for name in self._kind.answer)]
+            answers_differ = any(_commonest(column) <= _SAME_ANSWER * len(crowd) for column in answers)
             template = template_of(self._pairs(crowd), answers_differ)
             if template and not any(set(template.pairs).issubset(each.pairs) for each in (*known, *found)):
                 found.append(template)
@@ -79,7 +82,7 @@ class Discounting:
             crowd = np.sort(members[starts[bucket] : starts[bucket] + sizes[bucket]])
             crowd = crowd[crowd < self._rows.present]
             if len(crowd) >= CROWD_ROWS and seen[crowd].mean() < 0.5 and (count := count + 1) <= _CROWDS_AT_ONCE:
-                yield crowd[-_SAMPLE_ROWS:]  # the newest, which lie in the fewest units
+                yield crowd[shuffled(len(crowd), 0)[:_SAMPLE_ROWS]]
                 seen[crowd] = True
 
     def _by_unit(self, rows: Array) -> Iterator[tuple[int, Array]]:
@@ -93,7 +96,7 @@ class Discounting:
         def sign(unit: int) -> Part:
             part, span = self.parts[unit], self._rows.spans[unit]
             signatures, templated = self._rows.columns["signature"][span], self._templated[span]
-            if self._rows.units[unit].gone or part.boilerplate == key:
+            if part.boilerplate == key or not self._has_texts(unit):
                 if reuse and part.signatures:
                     stored = decode_table(self._run.artifacts.get(part.signatures))
                     templated[stored["row"].to_numpy()] = True
@@ -119,9 +122,18 @@ class Discounting:
 
         return kind_of(self._run.spec)
 
+    def _has_texts(self, unit: int) -> bool:
+        """A unit that is gone has them until `gc`. After that, its claims keep the signatures that they have."""
+        part = self.parts[unit]
+        return not self._rows.units[unit].gone or (
+            part.texts in self._run.artifacts.present
+            and part.task == key_of(self._run.spec.task)
+            and "signature" in self._rows.names[unit]
+        )
+
     def _texts(self, unit: int, rows: Array) -> pa.Table:
         """The prompts, each of the turn that its fingerprints are of, and the answers."""
-        kind, stored = self._kind, decode_table(self._run.artifacts.get(self._run.units[unit].unit.rows))
+        kind, stored = self._kind, decode_table(self._run.artifacts.get(self.parts[unit].texts))
         texts = kind.texts_of(stored.take(rows))
         columns = {name: texts[name] for name in (*kind.prompt, *kind.answer)}
         if kind.later_prompts:
@@ -131,3 +143,7 @@ class Discounting:
 
     def _pairs(self, texts: pa.Table) -> Pairs:
         return pairs_of([buffers_of(texts[name]) for name in self._kind.prompt])
+
+
+def _commonest(column: pa.Array) -> int:
+    return pc.max(column.value_counts().field("counts")).as_py()

@@ -10,7 +10,7 @@ from shardline.catalog.label_list import extend_labels
 from shardline.errors import InputError, TransientError
 from shardline.frozen import key_of
 from shardline.gates import INPUT_GATES, judge
-from shardline.reasons import explained
+from shardline.reasons import Reason, explained
 from shardline.selection.labels import Classes
 from shardline.spec.base import SPLITS
 from shardline.stages import keys
@@ -88,8 +88,10 @@ def _require_rows_and_columns(run: Run) -> None:
 
 def _require_training_rows(run: Run, choices: Sequence[Choice], classes: Classes) -> None:
     if not any(choice.kept.get("train") for choice in choices):
+        alike = any(Reason.NEAR_COPY in choice.set_aside for choice in choices)
+        advice = "If the rows are no near copies, set split.near_copies: keep" if alike else "Add rows"
         raise InputError(
-            f"No row of {run.spec.name} is left for the train split. Add rows, or check the split section."
+            f"No row of {run.spec.name} is left for the train split. {advice}, or check the split section."
         )
     trained = {classes.name_of[spelling] for choice in choices for spelling in choice.labels["train"]}
     given = [choice for choice, (_, bundle) in zip(choices, run.units, strict=True) if bundle.split in SPLITS[1:]]

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from shardline.catalog.claims import Boilerplate, Ledger, Part
 from shardline.catalog.tables import decode_table, encode_arrow
+from shardline.frozen import key_of
 from shardline.jit import Array
 from shardline.selection import fates
 from shardline.selection.claims import extended_claims
@@ -19,7 +20,7 @@ from shardline.spec.base import SPLITS
 from shardline.stages.artifacts import REQUESTS_AT_ONCE
 from shardline.stages.claiming import Claimed, claims_of_base, read_claims, write_claims
 from shardline.stages.consent import is_bound, refusal
-from shardline.stages.descriptors import Choice, Selected
+from shardline.stages.descriptors import Choice, Selected, Unit
 from shardline.stages.discounting import Discounting
 from shardline.stages.fingerprint_packs import load_fingerprints, pack_keys
 from shardline.stages.run import Run
@@ -68,10 +69,9 @@ def select_rows(run: Run, ledger: Ledger | None, settings: str) -> Selected:
 
 def _load(run: Run, claimed: dict[str, Claimed]) -> tuple[Rows, list[Part]]:
     """The run's units, then those that are gone but still have claims."""
-    present = {unit.fingerprints: Part(fingerprints=unit.fingerprints, rows=unit.counts.kept) for unit, _ in run.units}
-    known = present | {path: each.part for path, each in claimed.items()}
-    gone = [part for path, part in known.items() if path not in present]
-    parts = [known[unit.fingerprints] for unit, _ in run.units] + gone
+    parts = [_part_of(run, unit, claimed) for unit, _ in run.units]
+    present = {part.fingerprints for part in parts}
+    parts += (gone := [each.part for path, each in claimed.items() if path not in present])
     facts = [UnitFacts(unit.counts.kept, bundle.day, bundle.split) for unit, bundle in run.units]
     rows = Rows(facts + [UnitFacts(part.rows, gone=True) for part in gone])
     list(ahead(lambda numbered: rows.fill(*numbered), enumerate(load_fingerprints(run, parts)), run.worker_count))
@@ -84,6 +84,12 @@ def _load(run: Run, claimed: dict[str, Claimed]) -> tuple[Rows, list[Part]]:
     if run.spec.clean.on_conflict == "last":
         _mark_retracted(run, rows)
     return rows, parts
+
+
+def _part_of(run: Run, unit: Unit, claimed: dict[str, Claimed]) -> Part:
+    part = Part(fingerprints=unit.fingerprints, rows=unit.counts.kept)
+    part = claimed[unit.fingerprints].part if unit.fingerprints in claimed else part
+    return part.model_copy(update={"texts": unit.rows, "task": key_of(run.spec.task)})
 
 
 def _mark_retracted(run: Run, rows: Rows) -> None:
