@@ -26,6 +26,7 @@ class Reason(StrEnum):
 
     REPEATED_HEADER = "repeated_header"
     BLANK_LINE = "blank_line"
+    ABOVE_HEADER = "above_header"
     UNLABELLED = "unlabelled"
     TOO_SHORT = "too_short"
     TOO_LONG = "too_long"

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
 
 from shardline.errors import InputError
 from shardline.formats import cells as c
 from shardline.formats import delimited_scan as scan
 from shardline.formats.delimited_scan import Dialect
 from shardline.formats.header import Header, find_header
+from shardline.formats.preamble import rejects_above
 from shardline.formats.records import Holds, Records
 from shardline.formats.repeated_headers import flag_headers
 from shardline.formats.text_stream import TextStream, open_text
@@ -23,6 +25,9 @@ _ENOUGH_EVIDENCE = 100
 def read_delimited(stream: TextStream, usual_delimiter: str = ",") -> Iterator[Records]:
     request = stream.request
     header = find_header(request, stream.head, usual_delimiter)
+    if rejects := rejects_above(request, stream.head, header):
+        no_rows = [pa.array([], pa.large_string())] * len(request.columns)
+        yield Records(np.zeros(0, np.int64), no_rows, rejects, header.start)
     stream.skip(header.end, header.lines)
     column_of = np.full(len(header.names), -1)
     for number, column in enumerate(request.columns):

@@ -19,6 +19,7 @@ _LINE = re.compile(rb"([^\r\n]*)(\r*\n|\r|$)")
 class Header(NamedTuple):
     names: list[str]
     delimiter: str
+    start: int
     end: int
     """The offset of the first byte after it."""
     lines: int
@@ -34,13 +35,13 @@ def find_header(request: Request, head: bytes, usual_delimiter: str) -> Header:
     required = {fold_name(name) for name in request.required}
     closest: list[str] = []
     best = (-1, False, 0)
-    for number, line, match in _candidates(head, layout.quote or '"'):
+    for number, start, line, match in _candidates(head, layout.quote or '"'):
         for delimiter in delimiters:
             names = _cells(request, line, delimiter)
             present = required.intersection(map(fold_name, names))
             if present == required:
                 quoted = line.lstrip().startswith(layout.quote or '"')
-                return Header(names, delimiter, match.end(), number, match[2] == b"\r", quoted)
+                return Header(names, delimiter, start, match.end(), number, match[2] == b"\r", quoted)
             if (score := (len(present), len(names) > 1, -number)) > best and line.strip():
                 best, closest = score, names
     missing = [name for name in request.required if fold_name(name) not in map(fold_name, closest)]
@@ -59,20 +60,20 @@ def _declared_header(request: Request, names: list[str], head: bytes, delimiters
     if len(names) > 1 and others and others[0][1] == count > 0 and delimiters[0] != "\t":
         raise InputError(f"{request.uri} could be split at {delimiter!r} or {others[0][0]!r}. Set source.delimiter.")
     lone_cr = head.count(b"\r") - head.count(b"\r\n") > head.count(b"\n")
-    return Header(names, delimiter if len(names) > 1 else delimiters[0], 0, 0, lone_cr, False)
+    return Header(names, delimiter if len(names) > 1 else delimiters[0], 0, 0, 0, lone_cr, False)
 
 
-def _candidates(head: bytes, quote: str) -> Iterator[tuple[int, str, re.Match[bytes]]]:
-    """Each line, with its number. One that leaves a quote open is first tried with the lines that close it."""
+def _candidates(head: bytes, quote: str) -> Iterator[tuple[int, int, str, re.Match[bytes]]]:
+    """Each line, with its number and offset. One that leaves a quote open is first tried with those that close it."""
     for number, (line, match) in enumerate(_lines(head), 1):
         if line.count(quote) % 2:
             joined = line
             for extra, (following, last) in enumerate(islice(_lines(head, match.end()), _TALLEST_HEADER), 1):
                 joined += f" {following}"
                 if joined.count(quote) % 2 == 0:
-                    yield number + extra, joined[: 1 << 17], last
+                    yield number + extra, match.start(), joined[: 1 << 17], last
                     break
-        yield number, line, match
+        yield number, match.start(), line, match
 
 
 def _lines(head: bytes, start: int = 0) -> Iterator[tuple[str, re.Match[bytes]]]:
