@@ -1,6 +1,8 @@
 """Which files a source URI stands for."""
 
+import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import NamedTuple
@@ -8,6 +10,7 @@ from typing import NamedTuple
 from shardline.errors import InputError
 from shardline.spec.source import DATE_MARK
 from shardline.storage import Entry, open_source
+from shardline.storage.table_formats import refuse_tables
 
 # The Hub's own revisions, of pull requests and of its Parquet copies, are the only ones written with slashes.
 HUB_REPOSITORY = (
@@ -18,6 +21,8 @@ _LITTER = re.compile(r"(^|/)(\.|~\$|_[^/=]*/)|(_\$folder\$|\.crc|\.tmp|\._COPYIN
 _MARKER = re.compile(
     r"(^|/)(_[^/.]*|_SUCCESS\.[^/]*|_(manifest|metadata|schema)\.json|Icon\r|Thumbs\.db|desktop\.ini)$"
 )
+_NUMBER = re.compile("[0-9]+")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Found(NamedTuple):
@@ -37,7 +42,7 @@ class Listing(NamedTuple):
 
 
 def list_source(uri: str, exclude: Sequence[str] = (), only_day: date | None = None) -> Listing:
-    """The data files that a file, folder or glob holds, by key."""
+    """The data files that a file, folder or glob holds, in the order in which people number them."""
     wildcard = _WILDCARD.search(uri)
     root, start, pattern = _split(uri, wildcard.start() if wildcard else len(uri))
     if only_day and pattern.startswith(DATE_MARK, len(start)):
@@ -51,7 +56,7 @@ def list_source(uri: str, exclude: Sequence[str] = (), only_day: date | None = N
     excluded = [re.compile(f"(^|/){_translate(glob.rstrip('/'))}(?=/|$)") for glob in exclude]
 
     listing = Listing([], set())
-    for entry in sorted(entries):
+    for entry in sorted(entries, key=_as_numbered):
         match = wanted.fullmatch(entry.key)
         chosen = entry.key if wildcard or not match else match["below"] or ""  # a name in the spec is never litter
         if _LITTER.search(chosen) or _excluded(f"{root}/{entry.key}", len(root), excluded):
@@ -64,7 +69,20 @@ def list_source(uri: str, exclude: Sequence[str] = (), only_day: date | None = N
             listing.files.append(Found(root, entry, day))
         elif misdated and misdated.match(entry.key):
             raise _not_a_day(f"{root}/{entry.key}")
+    for file in listing.files:
+        if _UNDECODED.search(file.uri):
+            raise InputError(
+                f"The name of {os.fsencode(file.uri).decode(errors='backslashreplace')} is not "
+                f"{sys.getfilesystemencoding()} text. Rename it, or leave it out with source.exclude."
+            )
+    if keys := [file.entry.key for file in listing.files if file.uri != uri]:  # a file named in full is meant
+        refuse_tables(open_source(root), (entry.key for entry in entries), keys)
     return listing
+
+
+def _as_numbered(entry: Entry) -> tuple[list[str], str]:
+    """`hour=9` comes before `hour=10`, and `a.csv` before `a (2).csv`."""
+    return re.split("[/.]", _NUMBER.sub(lambda digits: digits[0].zfill(32), entry.key)), entry.key
 
 
 def _excluded(uri: str, chosen_from: int, globs: Sequence[re.Pattern[str]]) -> bool:

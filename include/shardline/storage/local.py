@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, override
 
-from shardline.errors import AccessError, TransientError
+from shardline.errors import AccessError, InputError, TransientError
 from shardline.storage.base import Data, Entry, Store
 
 _LOCK = ".lock"
@@ -51,6 +51,11 @@ class LocalStore(Store):
     def open(self, entry: Entry) -> Iterator[BinaryIO]:
         with self._explained("read", entry.key):
             self._require_unchanged(entry)
+            if not self.exists(entry.key):  # opening a pipe would wait for a writer
+                raise InputError(
+                    f"{self.uri(entry.key)} is a pipe, socket or device, not a file. "
+                    "Save its content as a file, or leave it out with source.exclude."
+                )
             file = open(self.uri(entry.key), "rb")  # noqa: SIM115
         try:
             with file:
