@@ -1,14 +1,17 @@
-"""What this machine offers: cores, and a cache folder whose loss costs only time."""
+"""What this machine offers: cores, and a cache folder whose loss or damage costs only time."""
 
+import errno
 import gc
 import os
-import shutil
 import tempfile
-from collections.abc import Callable
-from functools import cache
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from shardline.errors import AccessError, TransientError
+from shardline.errors import TransientError
+
+_CHECKSUM = ".checksum"
 
 
 def usable_cores() -> int:
@@ -28,42 +31,69 @@ def tune_memory() -> None:
 
 
 def cache_root() -> Path:
-    if chosen := os.environ.get("SHARDLINE_CACHE"):
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "shardline")
+    return Path(os.environ.get("SHARDLINE_CACHE") or usual).absolute()
+
+
+def _cache_roots() -> Iterator[Path]:
+    """The cache, then a stand-in for when that cannot be written, as in many containers."""
+    yield cache_root()
+    with suppress(OSError):
+        spare = Path(tempfile.gettempdir(), f"shardline-{os.getuid()}")
+        spare.mkdir(0o700, exist_ok=True)
+        status = spare.lstat()
+        if status.st_uid == os.getuid() and not status.st_mode & 0o077:  # since kernels are run from it
+            yield spare
+
+
+def in_cache[T](write: Callable[[Path], T]) -> T:
+    """Call `write` with a cache root in which it succeeds."""
+    failures = []
+    for root in _cache_roots():
         try:
-            os.makedirs(chosen, exist_ok=True)
+            return write(root)
         except OSError as error:
-            raise AccessError(f"SHARDLINE_CACHE is {chosen}: {error.strerror}. Name a writable folder.") from error
-        return Path(chosen)
-    return _default_cache_root()
+            failures.append(error)
+            if error.errno == errno.ENOSPC:  # the temporary folder is no place for what fills a disk
+                break
+    raise TransientError(
+        f"Cannot write to {cache_root()}: {failures[0]}. Free some space, or set SHARDLINE_CACHE to a writable folder."
+    ) from failures[0]
 
 
-@cache
-def _default_cache_root() -> Path:
-    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shardline"
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-    except OSError:  # containers often have a read-only home
-        return Path(tempfile.mkdtemp(prefix="shardline-"))
-    return root
+def find_cached(name: str) -> Path | None:
+    """The cache folder `name`, if it holds exactly what was written to it."""
+    return next((root / name for root in _cache_roots() if _is_intact(root / name, name)), None)
 
 
 def cached_folder(name: str, fill: Callable[[Path], object]) -> Path:
-    """The cache folder `name`, which `fill` writes if it is absent. It appears whole or not at all."""
-    folder = cache_root() / name
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(dir=folder.parent, prefix=".draft-"))
+    """The cache folder `name`, which `fill` writes anew unless it is there and intact."""
+    return find_cached(name) or in_cache(lambda root: _refill(root / name, name, fill))
+
+
+def _refill(folder: Path, name: str, fill: Callable[[Path], object]) -> Path:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".draft-") as scratch:
+        (draft := Path(scratch, "new")).mkdir()
+        fill(draft)
+        (draft / _CHECKSUM).write_bytes(_checksum(draft, name))
         try:
-            fill(draft)
-            for path in filter(Path.is_file, draft.rglob("*")):
-                with path.open("rb") as file:
-                    os.fsync(file.fileno())
+            if os.path.lexists(folder) and not _is_intact(folder, name):
+                folder.rename(Path(scratch, "damaged"))
             draft.rename(folder)
-        except OSError as error:
-            if not folder.exists():  # otherwise another process finished first
-                raise TransientError(
-                    f"Cannot write {folder}: {error}. Free some space, or set SHARDLINE_CACHE."
-                ) from error
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        except OSError:
+            if not _is_intact(folder, name):  # otherwise another process finished first
+                raise
     return folder
+
+
+def _is_intact(folder: Path, name: str) -> bool:
+    with suppress(OSError):
+        return (folder / _CHECKSUM).read_bytes() == _checksum(folder, name)
+    return False
+
+
+def _checksum(folder: Path, name: str) -> bytes:
+    """Of every file's name and content, so that one added or copied from another folder shows too."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != _CHECKSUM)
+    return ascii([name, *((str(path.relative_to(folder)), zlib.crc32(path.read_bytes())) for path in files)]).encode()

@@ -14,6 +14,7 @@ import torch
 import shardline
 from shardline.catalog.version import Version
 from shardline.errors import DatasetError
+from shardline.training.exporting import export
 from shardline.training.shard_cache import LocalShards
 from tests.support.project import ROOT, auto_tokenizer, make_rows
 
@@ -168,3 +169,33 @@ def test_keras(days):
     """
     losses, sizes, imported = last_json("-c", code, days.out)
     assert (losses[1] < losses[0], sizes, imported) == (True, [8] * 6, [])
+
+
+def test_an_export_takes_only_the_versions_own_tokenizer(days, tmp_path):
+    folder = Path(days.out, days.version().manifest.tokenizer.folder)
+    (folder / "added_tokens.json").write_bytes(b'{"hello there": 30522}')
+    export(days.version(), tmp_path / "export", megatron=False)
+    assert auto_tokenizer(tmp_path / "export/tokenizer")("hello there") == auto_tokenizer()("hello there")
+
+    auto_tokenizer(GPT2).backend_tokenizer.save(str(folder / "tokenizer.json"))
+    with pytest.raises(DatasetError, match=r"tokenizer\.json is missing, or is not the file"):
+        export(days.version(), tmp_path / "second", megatron=False)
+    (folder / "tokenizer.json").unlink()
+    days.build()
+    export(days.version(), tmp_path / "second", megatron=False)
+
+
+def test_many_classes_become_multi_hot_only_as_rows_are_read(project, tmp_path):
+    rows = [row | {"label": [f"c{n:03}", "common"]} for n, row in enumerate(make_rows(600))]
+    project.write("a.jsonl", rows).set(task={"multi_label": True}, split={"ratios": {"train": 1}}).build()
+    version, train = project.version(), shardline.load(project.out)["train"]
+    given = {row["text"]: row["label"] for row in rows}
+    expected = [[float(label in given[text]) for label in version.labels] for text in train["text"]]
+    assert train.data.nbytes < 600 * 601
+    assert train[:]["labels"] == train.map(lambda row: row)[:]["labels"] == expected
+    assert [list(row["labels"]) for row in shardline.load(project.out, split="train", streaming=True)] == expected
+    assert next(iter(shardline.Loader(project.out, batch_size=600, shuffle=False)))["labels"].tolist() == expected
+
+    export(version, tmp_path / "export", megatron=False)
+    for form in (train, train.with_format("torch"), datasets.load_from_disk(tmp_path / "export")["train"]):
+        assert shardline.Collator.of(version)(list(form))["labels"].tolist() == expected

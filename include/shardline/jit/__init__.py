@@ -1,7 +1,8 @@
 """What Numba kernels are made of."""
 
 from shardline.jit.buffers import PADDING, padded, scratch, text_buffers
-from shardline.jit.compiling import Array, kernel, sources_hash, start_numba, step
+from shardline.jit.caching import sources_hash
+from shardline.jit.compiling import Array, kernel, start_numba, step
 from shardline.jit.scalars import (
     GOLDEN,
     HIGH_BITS,

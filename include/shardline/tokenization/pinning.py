@@ -25,6 +25,7 @@ def pin_tokenizer(settings: Tokenizer) -> tuple[TokenizerFacts, Path]:
     if not source.is_dir():
         raise SpecError(f"tokenizer.name: {source} is not a folder. Give a folder made by save_pretrained.")
     files = sorted(path for path in source.iterdir() if any(fnmatch(path.name, glob) for glob in _FILES))
+    files += sorted(source.glob("additional_chat_templates/*.jinja"))
     hashes = [(path.name, xxhash.xxh3_128_hexdigest(path.read_bytes())) for path in files if path.is_file()]
     exporter = Path(__file__).with_name("exporting.py")
     key = key_of(settings.name, hashes, version("transformers"), version("tokenizers"), exporter.read_text())
@@ -33,7 +34,7 @@ def pin_tokenizer(settings: Tokenizer) -> tuple[TokenizerFacts, Path]:
         # In a process of its own, once a machine: `transformers` takes seconds to import and never leaves memory.
         arguments = [str(folder), settings.name, *([] if is_folder else [source.name])]
         command = [sys.executable, "-m", "shardline.tokenization.exporting", *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False)
+        done = subprocess.run(command, capture_output=True, errors="replace", stdin=subprocess.DEVNULL, check=False)
         if done.returncode:
             cause = done.stdout.strip() or done.stderr.strip().rpartition("\n")[2]
             raise (TransientError if done.returncode < 0 else SpecError)(

@@ -14,6 +14,12 @@ from shardline.catalog.version import Version
 
 Batch = dict[str, NDArray[Any]]
 MODEL_COLUMNS = ("input_ids", "token_type_ids", "labels", "seq_lengths")
+_MOST_STORED_CLASSES = 256
+
+
+def keeps_label_ids(version: Version) -> bool:
+    """Whether multi-hot labels would dwarf the rows, and so are made only as each row is read."""
+    return version.manifest.multi_label and len(version.labels) > _MOST_STORED_CLASSES
 
 
 @dataclass(frozen=True)
@@ -24,11 +30,14 @@ class Collator:
     has_classes: bool
     pad_to_multiple_of: int = 1
     packed: bool = False
+    hot_classes: int = 0
+    """If set, lists of label ids become multi-hot rows of this width."""
 
     @classmethod
     def of(cls, version: Version, pad_to_multiple_of: int = 1) -> Collator:
         manifest = version.manifest
-        return cls(manifest.tokenizer.pad_id, bool(version.labels), pad_to_multiple_of, manifest.packed)
+        hot_classes = len(version.labels) * keeps_label_ids(version)
+        return cls(manifest.tokenizer.pad_id, bool(version.labels), pad_to_multiple_of, manifest.packed, hot_classes)
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         if self.packed and "seq_lengths" not in rows[0]:
@@ -38,6 +47,8 @@ class Collator:
             )
         names = [name for name in MODEL_COLUMNS if name in rows[0]]
         cells = {name: [np.asarray(row[name]) for row in rows] for name in names}
+        if self.hot_classes and "labels" in cells:
+            cells["labels"] = [as_multi_hot(labels, self.hot_classes) for labels in cells["labels"]]
         columns = {name: pa.array(each if each[0].ndim else np.array(each)) for name, each in cells.items()}
         return as_tensors(self.batches(columns, [len(rows)])[0])
 
@@ -91,6 +102,8 @@ class Collator:
             return None
         if pa.types.is_integer(labels.type):
             return np.array(labels, np.int64)
+        if self.hot_classes and pa.types.is_integer(labels.type.value_type):
+            return multi_hot(labels, self.hot_classes)
         return np.array(labels.flatten(), np.float32).reshape(len(labels), -1 if len(labels) else labels.type.list_size)
 
 
@@ -98,6 +111,14 @@ def multi_hot(labels: pa.ListArray, classes: int) -> NDArray[np.float32]:
     hot = np.zeros((len(labels), classes), np.float32)
     hot[np.repeat(np.arange(len(labels)), np.diff(labels.offsets)), labels.flatten()] = 1
     return hot
+
+
+def as_multi_hot(labels: Any, classes: int) -> NDArray[np.float32]:
+    """One row's labels, whether they are still ids or have been made multi-hot already."""
+    values = np.asarray(labels)
+    if len(values) == classes and values.max() <= 1:
+        return values.astype(np.float32)
+    return multi_hot(pa.array([values.astype(np.int64)]), classes)[0]
 
 
 def as_tensors(batch: Batch) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -23,6 +24,7 @@ from shardline.catalog.manifest import Shard
 from shardline.catalog.version import Version
 from shardline.errors import DatasetError
 from shardline.frozen import key_of
+from shardline.training.collators import as_multi_hot, keeps_label_ids
 from shardline.training.ranks import open_for_all_ranks
 from shardline.training.resampling import resampled_rows, resampling_of
 from shardline.training.shard_cache import LocalShards, training_rows
@@ -65,7 +67,16 @@ def _load_slices(version: Version, expression: str, resample: bool) -> Dataset:
     except ValueError as error:
         raise DatasetError(f"Cannot load the split {expression!r} of version {version.id}: {error}") from None
     parts = [_load_slice(version, each.splitname, each.from_ or 0, each.to, resample) for each in slices]
-    return parts[0] if len(parts) == 1 else concatenate_datasets(parts)
+    dataset = parts[0] if len(parts) == 1 else concatenate_datasets(parts)
+    if keeps_label_ids(version):
+        dataset.set_transform(partial(_with_multi_hot, len(version.labels)))
+    return dataset
+
+
+def _with_multi_hot(classes: int, batch: dict[str, Any]) -> dict[str, Any]:
+    if "labels" not in batch:
+        return batch
+    return batch | {"labels": [as_multi_hot(labels, classes).tolist() for labels in batch["labels"]]}
 
 
 def _load_slice(version: Version, split: str, start: int, stop: int | None, resample: bool) -> Dataset:
@@ -115,6 +126,8 @@ def _stream(version: Version, split: str, resample: bool) -> IterableDataset:
 
 
 def _rows(version: Version, shards: list[Shard]) -> Iterator[dict[str, Any]]:
+    classes = len(version.labels) * keeps_label_ids(version)
     for shard in shards:
         for batch in training_rows(version, shard).to_batches(1000):
-            yield from batch.to_pylist()
+            for row in batch.to_pylist():
+                yield row | {"labels": as_multi_hot(row["labels"], classes)} if classes else row

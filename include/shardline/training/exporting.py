@@ -1,5 +1,6 @@
 """A version as files that need no Shardline."""
 
+import hashlib
 import struct
 import tempfile
 from pathlib import Path
@@ -36,17 +37,23 @@ def _write_descriptions(version: Version, folder: Path) -> None:
     (folder / "manifest.json").write_bytes(manifest.to_bytes())
     if manifest.class_weights:
         (folder / "class_weights.json").write_bytes(manifest.class_weights.to_bytes())
-    for name in manifest.tokenizer.files:
-        if (data := version.store.read(key := f"{manifest.tokenizer.folder}/{name}")) is None:
-            raise DatasetError(f"{version.store.uri(key)} is missing. Build again to restore it.")
-        (path := folder / "tokenizer" / Path(name).name).parent.mkdir(exist_ok=True)
+    for name, digest in manifest.tokenizer.files.items():
+        data = version.store.read(key := f"{manifest.tokenizer.folder}/{name}")
+        if data is None or hashlib.sha256(data).hexdigest() != digest:
+            raise DatasetError(
+                f"{version.store.uri(key)} is missing, or is not the file that version {version.id} was built with. "
+                "Delete it if it is there, and build again to restore it."
+            )
+        # Named chat templates are found only in their subfolder. No name may lead out of the export.
+        path = Path(folder, "tokenizer", *(part for part in name.split("/") if part != ".."))
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
 
 
 def _write_datasets(version: Version, folder: Path) -> None:
     from shardline.training.dataset import load
 
-    load(version.store.root, version.id).save_to_disk(folder)
+    load(version.store.root, version.id).with_format(None).save_to_disk(folder)
 
 
 def _write_megatron(version: Version, folder: Path) -> None:

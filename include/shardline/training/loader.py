@@ -195,7 +195,8 @@ class Loader:
             columns = {name: table[name].combine_chunks() for name in table.column_names}
             return self._collator.batches(columns, list(map(len, shares)))
 
-        step = max(1, _TOKENS_AT_ONCE * self._world * len(window.batches) // max(1, int(window.lengths.sum())))
+        values = int(window.lengths.sum()) + len(window.lengths) * self._collator.hot_classes
+        step = max(1, _TOKENS_AT_ONCE * self._world * len(window.batches) // max(1, values))
         for batches in ahead(collate, range(first, len(window.batches), step), self._workers):
             yield from batches
 

@@ -1,6 +1,7 @@
 """Shards on this machine's disk: checked, decoded, ready to memory-map, and shared by all its ranks."""
 
 import fcntl
+import hashlib
 import os
 import secrets
 import shutil
@@ -11,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from shardline.catalog.manifest import Shard
 from shardline.catalog.tables import decode_table
 from shardline.catalog.version import Version
-from shardline.errors import TransientError
-from shardline.machine import cache_root
-from shardline.training.collators import multi_hot
+from shardline.machine import in_cache
+from shardline.training.collators import keeps_label_ids, multi_hot
 
 _DEFAULT_GB = 50
 _DOWNLOADS_AT_ONCE = 8
@@ -31,14 +32,17 @@ class LocalShards:
     """
 
     def __init__(self, version: Version, shards: Sequence[Shard], workspace: str | None = None) -> None:
-        self._folder = cache_root() / "shards"
-        self._folder.mkdir(exist_ok=True)
+        in_cache(lambda root: self._fill(root / "shards", version, shards, workspace))
+
+    def _fill(self, folder: Path, version: Version, shards: Sequence[Shard], workspace: str | None) -> None:
+        self._folder = folder
+        self._folder.mkdir(parents=True, exist_ok=True)
         form = f"{version.manifest.kind}-{len(version.labels) * version.manifest.multi_label}"
         self.paths = [self._folder / f"{shard.sha256[:32]}-{form}.arrow" for shard in shards]
         own = [self._folder / f"{workspace}.work"] if workspace else []
         with _locked(self._folder / "evicting"):
             # One locked list, since a lock on each shard could run out of file descriptors.
-            self._claim = (self._folder / f"{secrets.token_hex(8)}.claim").open("w")
+            self._claim = (self._folder / f"{secrets.token_hex(8)}.claim").open("w", encoding="utf-8")
             fcntl.flock(self._claim, fcntl.LOCK_EX)
             print(*(path.name for path in (*self.paths, *own)), file=self._claim, flush=True)
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
@@ -63,7 +67,8 @@ class LocalShards:
                         shutil.rmtree(path, ignore_errors=True)
                     else:
                         path.unlink()
-                        path.with_suffix(".lock").unlink(missing_ok=True)
+                        for suffix in (".lock", ".checksum"):
+                            path.with_suffix(suffix).unlink(missing_ok=True)
                     excess -= size
 
 
@@ -73,7 +78,7 @@ def _linked(path: Path, folder: Path) -> Path:
         folder.mkdir(exist_ok=True)
         os.utime(folder)
         link.symlink_to(Path("..", path.name))
-    return link if link.exists() else path
+    return link if link.exists() and link.samefile(path) else path
 
 
 def _size(path: Path) -> int:
@@ -86,13 +91,13 @@ def _size(path: Path) -> int:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    with path.open("a") as file:
+    with path.open("ab") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
 
 
 def _claimed_by(claim: Path) -> list[str]:
-    with claim.open("r+") as file:
+    with claim.open("r+", encoding="utf-8", errors="replace") as file:
         with suppress(BlockingIOError):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             claim.unlink()  # its owner is gone
@@ -102,21 +107,24 @@ def _claimed_by(claim: Path) -> list[str]:
 
 def _fetch(version: Version, shard: Shard, path: Path) -> None:
     with _locked(path.with_suffix(".lock")):  # one rank downloads, and the others wait for it
-        with suppress(OSError, pa.ArrowInvalid):
-            if len(mapped(path)) == shard.rows:
-                return path.touch()
+        checksum = path.with_suffix(".checksum")
+        with suppress(OSError):
+            if checksum.read_bytes() == _checksum(path):
+                path.touch()
+                return
         table, draft = training_rows(version, shard), path.with_suffix(".draft")
         try:
-            with draft.open("wb") as file:  # not pa.OSFile, whose fileno() fails in PyArrow 21
-                with pa.ipc.new_stream(file, table.schema) as writer:
-                    writer.write_table(table)
-                file.flush()
-                os.fsync(file.fileno())
+            with draft.open("wb") as file, pa.ipc.new_stream(file, table.schema) as writer:
+                writer.write_table(table)
             draft.rename(path)
-        except OSError as error:
+        finally:
             draft.unlink(missing_ok=True)
-            raise TransientError(f"Cannot write {path}: {error}. Free some space, or set SHARDLINE_CACHE.") from error
-    return None
+        checksum.write_bytes(_checksum(path))
+
+
+def _checksum(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: xxhash.xxh3_128(path.name.encode())).digest()  # type: ignore[arg-type,return-value]
 
 
 def mapped(path: Path) -> pa.Table:
@@ -137,7 +145,7 @@ def training_rows(version: Version, shard: Shard) -> pa.Table:
     )
     if manifest.kind == "text" and not manifest.packed:
         table = table.add_column(2, "labels", ids)
-    if manifest.multi_label:
+    if manifest.multi_label and not keeps_label_ids(version):
         hot = multi_hot(table["labels"].chunk(0), len(version.labels))
         labels = pa.FixedSizeListArray.from_arrays(hot.ravel(), len(version.labels))
         table = table.set_column(table.column_names.index("labels"), "labels", labels)
