@@ -166,3 +166,10 @@ def test_redacted_json_keeps_repeated_keys_and_long_numbers_valid():
     assert redact(pa.array([cell]), EVERYTHING).to_pylist() == [
         '{"a": "[EMAIL]", "a": "[CARD]", "b": [1e5, "\\ud800 [EMAIL]"]}'
     ]
+
+
+@pytest.mark.parametrize("source", ["import sys\ndef leave(rows):\n    sys.exit()\n", "import sys\nsys.exit(0)\n"])
+def test_a_hook_that_exits_fails_the_build(project, source):
+    (project.folder / "leaving.py").write_text(source, encoding="utf-8")
+    with pytest.raises(SpecError, match=r"leaving:leave.*SystemExit"):
+        build_texts(project, ["one"], hooks={"map": "leaving:leave"})

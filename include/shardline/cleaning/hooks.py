@@ -55,7 +55,7 @@ def load_hooks(hooks: Hooks) -> dict[str, Callable[[Any], Any]]:
             for hook in names:
                 module, _, function = hook.partition(":")
                 functions[hook] = getattr(import_module(module), function)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise SpecError(f"clean.hooks: cannot load {hook}: {type(error).__name__}: {error}.") from error
         finally:
             sys.pycache_prefix = usual

@@ -10,13 +10,20 @@ from shardline.formats import Reject
 from shardline.formats.json_text import json_column
 from shardline.spec.base import is_internal
 
+_BYTES_AT_ONCE = 4 << 20
+
 
 def rejects_of_rows(rows: pa.Table, reasons: pa.Array) -> pa.Table:
     """A row that was parsed is recorded as a JSON object of the columns that the spec names."""
-    names = [name for name in rows.column_names if not is_internal(name)]
-    cells = zip(*(rows[name].to_numpy() for name in names), strict=True)
-    records = json_column(dict(zip(names, row, strict=True)) for row in cells)
+    own = rows.select([name for name in rows.column_names if not is_internal(name)])
+    step = 1 + len(own) * _BYTES_AT_ONCE // max(own.nbytes, 1)
+    records = pa.chunked_array([_as_json(own[at : at + step]) for at in range(0, len(own), step)], pa.large_string())
     return pa.table([rows[FILE], rows[LINE], reasons, records], names=REJECTS.names).cast(REJECTS)
+
+
+def _as_json(rows: pa.Table) -> pa.Array:
+    names, cells = rows.column_names, zip(*(column.to_numpy() for column in rows.columns), strict=True)
+    return json_column(dict(zip(names, row, strict=True)) for row in cells)
 
 
 def rejects_of_records(rejects: list[tuple[str, Reject]]) -> pa.Table:

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Callable
 from functools import partial
+from itertools import groupby
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,19 +15,29 @@ from shardline.spec.cleaning import Clean
 
 Rewrite = Callable[[pa.Array], pa.Array]
 
-_ATTRIBUTES = r"""(\s[^<>=]*=("[^"]*"|'[^']*'|[^<>])*|\s*/?)>"""
+# Quotes either all pair up or are all plain text. A free choice for each would take quadratic time.
+_ATTRIBUTES = r"""(\s[^<>="']*=("[^"]*"|'[^']*'|[^<>"'])*|\s[^<>=]*=[^<>]*|\s*/?)>"""
 _BLOCKS = "br|p|div|li|ul|ol|h[1-6]|hr|tr|td|th|table|blockquote|pre|section|article|header|footer|title|dd|dt"
 _MARKUP = [
-    (r"(?is)<!--.*?-->|<!doctype[^<>]*>|<script\b.*?</script\s*>|<style\b.*?</style\s*>", ""),
     (rf"(?i)([ \t]*</?({_BLOCKS}){_ATTRIBUTES}\s*)+", "\n"),
     (rf"(?i)</?[a-z][a-z0-9:-]*{_ATTRIBUTES}", ""),
 ]
+_HIDDEN_START = r"(?i)<(!--|!doctype|script\b|style\b)"
+_HIDDEN_END = {
+    "!--": re.compile(r".*?-->", re.DOTALL),
+    "!doctype": re.compile(r"[^<>]*>"),
+    "script": re.compile(r".*?</script\s*>", re.DOTALL | re.IGNORECASE),
+    "style": re.compile(r".*?</style\s*>", re.DOTALL | re.IGNORECASE),
+}
 _ENTITY = r"&#?[a-zA-Z0-9]{1,32};"
 _CONTROLS = r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\x{200b}\x{2060}\x{feff}]"
 _SPACE = r"\t-\r\x1c-\x1f\x85\pZ"
 _ODD_SPACING = rf"[{_SPACE}]{{2,}}|[^\P{{Z}} ]|[\t-\r\x1c-\x1f\x85]"
 # Whatever the wrong encoding was, one character has become several that are not ASCII. "Ã " may have lost one.
 _MAYBE_MOJIBAKE = r"[^\x00-\x7f]{2}|[\x80-\x9f]|[ÂÃ] "
+# Combining marks are among these, as are the two half-width letters that decompose to marks.
+_MANY_MARKS = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){32,}+")
+_SHORT_TEXT = 1000
 
 
 def on_suspects(texts: pa.Array, pattern: str, change: Callable[[pa.Array], object]) -> pa.Array:
@@ -45,8 +57,36 @@ def _repair_mojibake(texts: pa.Array) -> pa.Array:
     return on_suspects(texts, _MAYBE_MOJIBAKE, row_by_row(ftfy.fix_encoding))
 
 
+def _without_hidden(text: str) -> str:
+    """Takes out comments, scripts and styles. An end that is not there is searched for only once."""
+    kept, position, unclosed = [], 0, set()
+    for start in re.finditer(_HIDDEN_START, text, re.ASCII):
+        if start.start() < position or (kind := start[1].lower()) in unclosed:
+            continue
+        if end := _HIDDEN_END[kind].match(text, start.end()):
+            kept.append(text[position : start.start()])
+            position = end.end()
+        elif kind != "!doctype":
+            unclosed.add(kind)
+    return "".join([*kept, text[position:]])
+
+
+def _normalized(form: Literal["NFC", "NFKC", "NFD", "NFKD"], text: str) -> str:
+    """`unicodedata` takes quadratic time to put a run of marks in order, so long runs are sorted beforehand."""
+
+    def in_order(run: re.Match[str]) -> str:
+        decomposed = "".join(map(partial(unicodedata.normalize, "NFKD" if "K" in form else "NFD"), run[0]))
+        groups = groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
+        return "".join("".join(sorted(group, key=unicodedata.combining)) for _, group in groups)
+
+    if len(text) > _SHORT_TEXT:
+        text = _MANY_MARKS.sub(in_order, text)
+    return unicodedata.normalize(form, text)
+
+
 def _strip_html(texts: pa.Array) -> pa.Array:
     def strip_tags(marked: pa.Array) -> pa.Array:
+        marked = on_suspects(marked, _HIDDEN_START, row_by_row(_without_hidden))
         for pattern, replacement in _MARKUP:
             marked = pc.replace_substring_regex(marked, pattern, replacement)
         return marked
@@ -63,7 +103,7 @@ def rewrites_of(settings: Clean) -> dict[str, Rewrite]:
         "html": _strip_html,
         "control_characters": lambda texts: pc.replace_substring_regex(texts, _CONTROLS, ""),
         "unicode": lambda texts: on_suspects(
-            texts, r"[^\x00-\x7f]", row_by_row(partial(unicodedata.normalize, settings.unicode or "NFC"))
+            texts, r"[^\x00-\x7f]", row_by_row(partial(_normalized, settings.unicode or "NFC"))
         ),
         "whitespace": lambda texts: on_suspects(
             texts, _ODD_SPACING, lambda odd: pc.replace_substring_regex(odd, _ODD_SPACING, " ")

@@ -1,8 +1,6 @@
 """Applies the spec's `clean` section to a batch."""
 
-import re
 import traceback
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +11,7 @@ import pyarrow.compute as pc
 
 from shardline.cleaning.hooks import load_hooks
 from shardline.cleaning.languages import Languages
+from shardline.cleaning.patterns import Pattern
 from shardline.cleaning.redaction import redact
 from shardline.cleaning.rewriting import rewrites_of
 from shardline.cleaning.sieve import Sieve
@@ -30,10 +29,9 @@ class Rules:
         self._hooks = load_hooks(settings.hooks)
         self._rewrites = rewrites_of(settings)
         self.changes_text = bool(self._rewrites or settings.redact or settings.hooks.map)
-        with warnings.catch_warnings(action="ignore"):  # of syntax that a later Python may read differently
-            self._keep, self._drop = (
-                re.compile(each) if each else None for each in (settings.keep_pattern, settings.drop_pattern)
-            )
+        self._keep, self._drop = (
+            Pattern(each) if each else None for each in (settings.keep_pattern, settings.drop_pattern)
+        )
         self._languages = Languages(settings.languages) if settings.languages else None
 
     def rewrite(self, sieve: Sieve, names: Sequence[str]) -> None:
@@ -119,10 +117,11 @@ class Rules:
     def _call(self, hook: str, rows: pd.DataFrame) -> Any:
         try:
             return self._hooks[hook](rows)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             place = traceback.extract_tb(error.__traceback__)[:2][-1]
             raise SpecError(
                 f"clean.hooks: {hook} failed at {place.filename}, line {place.lineno}: {type(error).__name__}: {error}"
+                + (". A hook must return, not exit." if isinstance(error, SystemExit) else "")
             ) from None
 
 
@@ -139,16 +138,5 @@ def _bound(sieve: Sieve, sizes: Any, least: int | None, most: int | None) -> Non
     sieve.set_aside(sizes > (most or np.inf), Reason.TOO_LONG)
 
 
-def _any_match(columns: Sequence[pd.Series[str]], compiled: re.Pattern[str]) -> Any:
-    """As Python's `re` would find. Arrow's engine is faster, but its classes know only ASCII and its syntax less."""
-    found = np.zeros(len(columns[0]), bool)
-    pattern, search = compiled.pattern, compiled.search
-    for texts in (pa.array(column.fillna("")) for column in columns):
-        try:
-            matches = pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False).copy()
-            doubtful = ~np.asarray(pc.string_is_ascii(texts)) & bool(re.search(r"\\[wbds]", pattern, re.IGNORECASE))
-        except pa.ArrowInvalid:
-            matches, doubtful = np.zeros(len(texts), bool), np.ones(len(texts), bool)
-        matches[doubtful] = [search(text) is not None for text in texts.filter(doubtful).to_pylist()]
-        found |= matches
-    return found
+def _any_match(columns: Sequence[pd.Series[str]], pattern: Pattern) -> Any:
+    return np.logical_or.reduce([pattern.found_in(pa.array(column.fillna(""))) for column in columns])
