@@ -7,6 +7,7 @@ import torch
 
 import shardline
 from shardline.errors import GateError, InputError, SpecError
+from shardline.kinds.chat_template import ChatTemplate
 from shardline.spec import load_spec
 from shardline.stages.runner import build
 from shardline.training.collators import Collator
@@ -281,3 +282,26 @@ def test_a_system_column_is_used_and_a_call_that_the_template_drops_is_set_aside
     (row,) = in_order(generative(project, records, kind="chat"))
     assert "system\nBe formal.<|im_end|>" in auto_tokenizer(SMOL).decode(row["input_ids"])
     assert project.rejects() == [(2, "template_error")]
+
+
+@pytest.mark.parametrize("style", [templates.QWEN3, templates.MISTRAL])
+def test_a_chat_of_many_turns_is_cut_in_few_renderings(project, monkeypatch, style):
+    turns = chat(*(f"<think>{'hm ' * (number % 7) * 9}</think>turn {number}" for number in range(800)))
+    template, rendered, render = templates.plain(style), [], ChatTemplate.render
+
+    def counted(self, messages, *others, **options):
+        rendered.append(len(messages))
+        return render(self, messages, *others, **options)
+
+    monkeypatch.setattr(ChatTemplate, "render", counted)
+    project = generative(project, [{"messages": turns}], kind="chat", too_long="cut", chat_template=template)
+    (row,) = in_order(project.set(tokenizer={"max_length": 512}))
+    starts = (auto_tokenizer(SMOL).apply_chat_template(turns[:n], chat_template=template) for n in range(80, 0, -2))
+    assert row["input_ids"] == next(each["input_ids"] for each in starts if len(each["input_ids"]) <= 512)
+    assert sum(rendered) < 10 * len(turns)
+
+
+def test_a_huge_example_is_set_aside(project):
+    generative(project, [{"messages": chat(text, "Yes")} for text in ["word " * 200_000, *"abcdefghijklmnopqrst"]])
+    project.set(task={"kind": "chat"}).build()
+    assert project.rejects() == [(1, "over_max_length")]

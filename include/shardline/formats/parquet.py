@@ -15,7 +15,9 @@ from shardline.formats.records import Column, Holds, Records, Request
 
 _MAGIC = re.compile(rb"PAR1[\x00-\x1f]")  # a header line may start with the letters alone
 _DAMAGE = (pa.ArrowException, OSError, UnicodeDecodeError)
-_MOST_ROWS = 1 << 15
+_MOST_ROWS = 1 << 11
+_PRESUMED_LONGEST = 1 << 20
+_WORST_CASE_BLOCKS = 2
 
 
 def is_parquet(file: BinaryIO) -> bool:
@@ -43,11 +45,8 @@ def read_parquet(request: Request, file: BinaryIO) -> Iterator[Records]:
         if missing := request.missing:
             raise request.lacks(missing, names)
 
-        facts = parquet.metadata
-        size = sum(facts.row_group(group).total_byte_size for group in range(facts.num_row_groups))
-        rows = min(_MOST_ROWS, 1 + request.block_bytes * facts.num_rows // max(size, 1))
         line = 1
-        for batch in parquet.iter_batches(rows, columns=list(found.values()), use_threads=False):
+        for batch in _batches(file, parquet, list(found.values()), request.block_bytes):
             table = _flat(pa.table(batch))
             columns = [
                 _as_text(request, column, table[found[column.name]].combine_chunks())
@@ -59,6 +58,36 @@ def read_parquet(request: Request, file: BinaryIO) -> Iterator[Records]:
             line += len(table)
     except _DAMAGE as error:
         raise request.damaged(error) from error
+
+
+def _batches(file: BinaryIO, parquet: pq.ParquetFile, names: list[str], block_bytes: int) -> Iterator[pa.RecordBatch]:
+    """A file's own sizes count a text once however many rows repeat it, so allow for every row having the longest."""
+    prefixes = tuple(f"{name}." for name in names)
+    leaves = [at for at in range(len(parquet.schema)) if f"{parquet.schema.column(at).path}.".startswith(prefixes)]
+    for number in range(parquet.num_row_groups):
+        if (group := parquet.metadata.row_group(number)).num_rows:
+            size = 1
+            for chunk in map(group.column, leaves):
+                repeats = chunk.num_values * _longest_repeatable(file, parquet, number, chunk)
+                size += max(chunk.total_uncompressed_size, repeats // _WORST_CASE_BLOCKS)
+            rows = min(_MOST_ROWS, 1 + block_bytes * group.num_rows // size)
+            yield from parquet.iter_batches(rows, [number], names, use_threads=False)
+
+
+def _longest_repeatable(file: BinaryIO, parquet: pq.ParquetFile, group: int, chunk: pq.ColumnChunkMetaData) -> int:
+    presumed = min(chunk.total_uncompressed_size, _PRESUMED_LONGEST)
+    if "DELTA_BYTE_ARRAY" in chunk.encodings:  # a text may repeat the one before it
+        return presumed
+    if chunk.physical_type != "BYTE_ARRAY" or not any("DICTIONARY" in each for each in chunk.encodings):
+        return 0
+    path = [chunk.path_in_schema]
+    again = pq.ParquetFile(file, metadata=parquet.metadata, read_dictionary=path, buffer_size=1 << 16, pre_buffer=False)
+    first = next(again.iter_batches(1, [group], path, use_threads=False)).column(0)  # comes with the whole dictionary
+    while pa.types.is_nested(first.type):
+        first = first.field(0) if pa.types.is_struct(first.type) else first.values
+    if not pa.types.is_dictionary(first.type) or not len(first.dictionary):
+        return presumed
+    return pc.max(pc.binary_length(first.dictionary)).as_py()
 
 
 def _flat(table: pa.Table) -> pa.Table:

@@ -19,33 +19,47 @@ _WHOLE_RECORDS = {
 }
 _SEPARATORS = {"line": r"\n", "paragraph": r"\n[ \t]*\n"}
 _BLANK_FIRST_LINE = r"^[ \t]*\n"
+_BYTES_AT_ONCE = 1 << 19  # each may be a line, which takes a hundred times that
 
 
 def read_plain(stream: TextStream) -> Iterator[Records]:
-    request, record = stream.request, stream.request.layout.text_record
-    request.found.update(request.required)
+    stream.request.found.update(stream.request.required)
+    whole_records = _WHOLE_RECORDS[stream.request.layout.text_record]
     used = 0
     while stream.advance(used):
-        window = stream.text[: stream.size].tobytes()
-        whole = _WHOLE_RECORDS[record].match(window)
-        used = stream.size if stream.final else whole.end() if whole else 0
-        if not used:
-            continue
-        block = window[:used].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        texts = pa.array([block], pa.large_string())
-        if record != "file":
-            texts = pc.split_pattern_regex(texts, _SEPARATORS[record]).flatten()
-            if not texts[-1].as_py():  # nothing follows the last separator
-                texts = texts[:-1]
-        heights = pc.count_substring(texts, "\n").to_numpy() + (2 if record == "paragraph" else 1)
-        lines = stream.line + np.cumsum(heights) - heights
-        stream.line += block.count(b"\n")
-        if record == "paragraph":  # of a run of blank lines, the split may leave one, by where the block began
-            lines += pc.match_substring_regex(texts, _BLANK_FIRST_LINE).to_numpy(zero_copy_only=False)
-            texts = pc.replace_substring_regex(texts, _BLANK_FIRST_LINE, "", max_replacements=1)
+        window, used = stream.text[: stream.size].tobytes(), 0
+        while (stop := _end_of_block(whole_records, window, used, stream.final)) > used:
+            yield _records(stream, window[used:stop])
+            used = stop
 
-        blank = pc.equal(pc.utf8_trim_whitespace(texts), "").to_numpy(zero_copy_only=False)
-        rejects = [Reject(line, Reason.BLANK_LINE, "") for line in lines[blank].tolist()] if record == "line" else []
-        texts = texts.filter(~blank)
-        columns = [texts if column.required else pa.nulls(len(texts), texts.type) for column in request.columns]
-        yield Records(lines[~blank], columns, rejects, used)
+
+def _end_of_block(whole_records: re.Pattern[bytes], window: bytes, start: int, final: bool) -> int:
+    size = _BYTES_AT_ONCE
+    while not (final and start + size >= len(window)):
+        whole = whole_records.match(window, start, start + size)
+        if (stop := whole.end() if whole else start) > start or start + size >= len(window):
+            return stop
+        size += max(size // 4, _BYTES_AT_ONCE)
+    return len(window)
+
+
+def _records(stream: TextStream, raw: bytes) -> Records:
+    request, record = stream.request, stream.request.layout.text_record
+    block = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    texts = pa.array([block], pa.large_string())
+    if record != "file":
+        texts = pc.split_pattern_regex(texts, _SEPARATORS[record]).flatten()
+        if not texts[-1].as_py():  # nothing follows the last separator
+            texts = texts[:-1]
+    heights = pc.count_substring(texts, "\n").to_numpy() + (2 if record == "paragraph" else 1)
+    lines = stream.line + np.cumsum(heights) - heights
+    stream.line += block.count(b"\n")
+    if record == "paragraph":  # of a run of blank lines, the split may leave one, by where the block began
+        lines += pc.match_substring_regex(texts, _BLANK_FIRST_LINE).to_numpy(zero_copy_only=False)
+        texts = pc.replace_substring_regex(texts, _BLANK_FIRST_LINE, "", max_replacements=1)
+
+    blank = pc.equal(pc.utf8_trim_whitespace(texts), "").to_numpy(zero_copy_only=False)
+    rejects = [Reject(line, Reason.BLANK_LINE, "") for line in lines[blank].tolist()] if record == "line" else []
+    texts = texts.filter(~blank)
+    columns = [texts if column.required else pa.nulls(len(texts), texts.type) for column in request.columns]
+    return Records(lines[~blank], columns, rejects, len(raw))

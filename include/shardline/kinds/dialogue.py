@@ -1,6 +1,7 @@
 """What instruction and chat share: examples that are trained on in parts."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, override
@@ -16,7 +17,7 @@ from shardline.kinds.conversations import tool_names, without_last_answer
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks import Chat, Instruction
-from shardline.tokenization.encoder import with_rows
+from shardline.tokenization.encoder import LONG_ROW_BYTES, with_rows
 from shardline.tokenization.masking import trained_counts
 from shardline.tokenization.packing import pack_whole
 from shardline.tokenization.reference import Framing
@@ -24,6 +25,9 @@ from shardline.tokenization.reference import Framing
 PARTS = pa.list_(pa.large_string())
 CHAT_FRAMING = Framing(add_special_tokens=False, parse_special_tokens=True)
 """A chat template writes the special tokens itself. Adding them too would double the BOS."""
+_MANY_MESSAGES = 64
+_FEW_ANSWERS = 8
+"""Dropping these one at a time, for all chats together, is quicker than a search in each."""
 
 
 class Dialogue(Kind):
@@ -37,10 +41,16 @@ class Dialogue(Kind):
         return pack_whole(examples, max_length, self.spec.split.seed) if self.spec.tokenizer.pack else examples
 
     def _encode_parts(self, parts: pa.ListArray, reasons: Sequence[Reason | None], tools: Tools) -> pa.Table:
+        # Labelling a huge example would take gigabytes, only for it to be set aside.
+        sizes = np.append(0, np.cumsum(pc.binary_length(parts.values).fill_null(0).to_numpy()))
+        huge = np.diff(sizes[parts.offsets.to_numpy()]) > LONG_ROW_BYTES
+        huge[huge] = [_overflows("".join(filter(None, each.as_py())), tools) for each in parts.filter(huge)]
+        if huge.any():
+            parts = pc.if_else(huge, pa.scalar([""], parts.type), parts)
         table = tools.masker.encode(parts, tools.encoder)
         if self._options.train_on == "all":
             table = table.set_column(1, "labels", table["input_ids"])
-        too_long = pc.list_value_length(table["input_ids"]).to_numpy() > tools.max_length
+        too_long = huge | (pc.list_value_length(table["input_ids"]).to_numpy() > tools.max_length)
         untrained = trained_counts(table["labels"].combine_chunks()) == 0
         found = pc.if_else(too_long, Reason.OVER_MAX_LENGTH, pc.if_else(untrained, Reason.NO_ANSWER, None))
         return table.append_column(REASON, pc.coalesce(pa.array(reasons, pa.string()), found))
@@ -58,9 +68,27 @@ class Dialogue(Kind):
             if not (over := [row for row in over if without_last_answer(chats[row][0])]):
                 break
             for row in over:  # rendered again, since the turn that is now last may be written differently
-                chats[row] = without_last_answer(chats[row][0]), chats[row][1]
+                chats[row] = self._shortened(*chats[row], tools), chats[row][1]
             table = with_rows(table, np.array(over), self._render_and_encode([chats[row] for row in over], tools))
         return table
+
+    def _shortened(self, messages: list[Message], tools_given: Any, tools: Tools) -> list[Message]:
+        """Without its last answer, and without every turn that could not fit however short its answer were."""
+        messages = without_last_answer(messages)
+        answers = [number for number, message in enumerate(messages) if message["role"] == "assistant"]
+        template = self._template(tools, tools_given is not None)
+
+        # Without the answer, since templates keep the reasoning of only the last, and so a longer chat may be shorter.
+        def cannot_fit(answer: int) -> bool:
+            try:
+                text = template.render([*messages[:answer], {"role": "assistant", "content": ""}], tools_given)
+            except Exception:  # the real answer may have what the template needs
+                return False
+            return _overflows(text.replace(MARK, ""), tools)
+
+        if len(answers) <= _FEW_ANSWERS or not cannot_fit(answers[-1]):
+            return messages
+        return messages[: answers[max(bisect_left(answers, True, key=cannot_fit) - 1, 0)] + 1]
 
     def _render_and_encode(self, chats: Sequence[tuple[list[Message], Any] | None], tools: Tools) -> pa.Table:
         outcomes = [self._parts(*chat, tools) if chat else Reason.SPECIAL_TOKEN for chat in chats]
@@ -72,6 +100,11 @@ class Dialogue(Kind):
         try:
             if self._options.train_on == "all":
                 return [template.render(messages, tools_given).replace(MARK, "")]
+            # The search for answers renders the whole chat once for each of them.
+            if len(messages) > _MANY_MESSAGES and _overflows(
+                template.render(messages, tools_given).replace(MARK, ""), tools
+            ):
+                return Reason.OVER_MAX_LENGTH
             parts = template.parts(messages, tools_given)
         except AnswersNotFound:
             return Reason.ANSWERS_NOT_FOUND
@@ -95,6 +128,10 @@ class Dialogue(Kind):
             raise SpecError(f"{tools.tokenizer.name} has no chat template. Give one in task.chat_template.")
         variables = {role: token for role, (token, _) in tools.tokenizer.special_tokens.items()}
         return ChatTemplate(source, variables, _special_tokens(tools))
+
+
+def _overflows(text: str, tools: Tools) -> bool:
+    return len(tools.encoder.reference.leading_ids(text, tools.max_length + 1)) > tools.max_length
 
 
 def _special_tokens(tools: Tools) -> list[str]:

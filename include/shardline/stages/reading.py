@@ -19,12 +19,15 @@ from shardline.storage.listing import Found
 from shardline.threads import ahead
 
 _SMALL_FILE = 1 << 20
+_LEAST_ROW_BYTES = 64
+_REJECT_BYTES = 256
 
 
 class Batch(NamedTuple):
     records: pa.Table
     unparsed: list[tuple[str, Reject]]
     raw_bytes: int
+    """Or more, where records take far more room in memory than in their file. Units are cut by it."""
 
 
 class Reading:
@@ -46,7 +49,8 @@ class Reading:
             for records in read_records(request):
                 parts.append((file.uri, records))
                 count += len(records.lines) + len(records.rejects)
-                size += records.raw_bytes
+                size += max(records.raw_bytes, _LEAST_ROW_BYTES * len(records.lines))
+                size += _REJECT_BYTES * len(records.rejects)
                 if size >= BLOCK_BYTES // 2:
                     yield self._join(parts, size)
                     parts, size = [], 0

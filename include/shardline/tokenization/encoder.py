@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from threading import Lock
 from typing import Protocol
 
@@ -23,6 +24,7 @@ from shardline.tokenization.tables import NoKernel
 
 REFERENCE = "reference"
 NO_LIMIT = 1 << 40
+LONG_ROW_BYTES = 1 << 19
 _ROWS_PER_SAMPLE = 1000
 _LEAST_SAMPLE_ROWS = 16
 _LEAST_SAMPLE_BYTES = 8 << 10
@@ -60,25 +62,42 @@ class Encoder:
     def encode_unchecked(self, texts: pa.Table) -> pa.Table:
         if not (self._driver and self._template and len(texts)):
             self.rows_by_engine[REFERENCE] += len(texts)
-            return self.reference.encode(texts)
-        # How a pair is cut depends on which text is longer in full.
-        limit = self._template.budget if texts.num_columns == 1 else NO_LIMIT
+            return self._by_reference(texts)
+        limit = _limit_of(self._template, texts)
         return pa.concat_tables(self._driver.map(batches_of(texts, self._driver.batch_bytes), limit, self._finish))
 
     def _finish(self, texts: pa.Table, pieces: Pieces) -> pa.Table:
         assert self._driver
         assert self._template
-        kept, offsets = np.empty((len(texts), 2), np.int64), np.empty(len(texts) + 1, np.int64)
-        measure_rows(pieces, self._template, kept, offsets)
-        typed = self.reference.framing.token_types
-        ids, types = scratch(offsets[-1], np.int32), scratch(offsets[-1] * typed, np.int8)
-        fill_rows(pieces, self._template, kept, ids, types)
-        rows = rows_of(offsets, ids, types if typed else None)
-
-        refused = np.flatnonzero(kept[:, 0] == REFUSED)
+        rows, refused = self._assembled(len(texts), pieces, self._template)
         with self._lock:
             self.rows_by_engine += Counter({self._driver.name: len(texts) - len(refused), REFERENCE: len(refused)})
-        return with_rows(rows, refused, self.reference.encode(texts.take(refused))) if len(refused) else rows
+        return with_rows(rows, refused, self._by_reference(texts.take(refused))) if len(refused) else rows
+
+    def _assembled(self, count: int, pieces: Pieces, template: Template) -> tuple[pa.Table, Array]:
+        """The finished rows, and the positions of those that were refused."""
+        kept, offsets = np.empty((count, 2), np.int64), np.empty(count + 1, np.int64)
+        measure_rows(pieces, template, kept, offsets)
+        typed = self.reference.framing.token_types
+        ids, types = scratch(offsets[-1], np.int32), scratch(offsets[-1] * typed, np.int8)
+        fill_rows(pieces, template, kept, ids, types)
+        return rows_of(offsets, ids, types if typed else None), np.flatnonzero(kept[:, 0] == REFUSED)
+
+    def _by_reference(self, texts: pa.Table) -> pa.Table:
+        """As `Reference.encode`, but a very long row takes little memory."""
+        if len(texts) and (long := row_bytes(texts) > LONG_ROW_BYTES).any():
+            with suppress(NoKernel):
+                encoded = [self._in_pieces(texts.filter(long)), self.reference.encode(texts.filter(~long))]
+                return pa.concat_tables(encoded).take(np.argsort(np.argsort(~long, kind="stable")))
+        return self.reference.encode(texts)
+
+    def _in_pieces(self, texts: pa.Table) -> pa.Table:
+        template = template_of(self.reference)
+        limit = _limit_of(template, texts)
+        ids = [self.reference.leading_ids(text.as_py(), limit) for column in texts.columns for text in column]
+        counts = np.array(list(map(len, ids)))
+        pieces = Pieces(np.concatenate(ids), np.cumsum(counts) - counts, counts, np.arange(len(ids) + 1))
+        return self._assembled(len(texts), pieces, template)[0]
 
     def _check_sample(self, texts: pa.Table, encoded: pa.Table) -> None:
         count = min(len(texts), max(_LEAST_SAMPLE_ROWS, len(texts) // _ROWS_PER_SAMPLE))
@@ -87,9 +106,14 @@ class Encoder:
         affordable = np.cumsum(sizes[rows]) <= 2 * sizes.sum() // _ROWS_PER_SAMPLE + _LEAST_SAMPLE_BYTES
         rows = rows[: max(1, affordable.sum())].tolist()
         # Slices, since `take` would first join all of a column's chunks.
-        expected = self.reference.encode(pa.concat_tables(texts.slice(row, 1) for row in rows).combine_chunks())
+        expected = self._by_reference(pa.concat_tables(texts.slice(row, 1) for row in rows).combine_chunks())
         if not pa.concat_tables(encoded.slice(row, 1) for row in rows).equals(expected):
             raise KernelMismatch
+
+
+def _limit_of(template: Template, texts: pa.Table) -> int:
+    """How many ids of each text are needed. How a pair is cut depends on which text is longer in full."""
+    return template.budget if texts.num_columns == 1 else NO_LIMIT
 
 
 def with_rows(table: pa.Table, positions: Array, replacements: pa.Table) -> pa.Table:

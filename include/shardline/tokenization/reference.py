@@ -1,6 +1,7 @@
 """The `tokenizers` library, Arrow in and Arrow out. What it gives is right by definition."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 from tokenizers import Tokenizer, processors
 
 from shardline.jit import Array
+from shardline.tokenization.long_texts import leading_ids
 
 _BYTES_AT_ONCE = 1 << 19  # an Encoding takes about a hundred bytes a token
 
@@ -46,6 +48,19 @@ class Reference:
             self.frame = self.frame[0], 1
         if framing.max_length:
             self.tokenizer.enable_truncation(framing.max_length, direction=framing.truncation_side)
+
+    @cached_property
+    def _untruncated(self) -> Tokenizer:
+        if not self.framing.max_length:
+            return self.tokenizer
+        copy = Tokenizer.from_str(self.tokenizer.to_str())
+        copy.encode_special_tokens = self.tokenizer.encode_special_tokens
+        copy.no_truncation()
+        return copy
+
+    def leading_ids(self, text: str, limit: int) -> Array:
+        """Up to `limit` ids of a text of any length, with no special tokens around them."""
+        return leading_ids(self._untruncated, text, limit)
 
     def encode(self, texts: pa.Table) -> pa.Table:
         """`input_ids`, and `token_type_ids` if the framing asks, for a table of one or two text columns."""
