@@ -124,7 +124,7 @@ def _fetch(version: Version, shard: Shard, path: Path) -> None:
 
 def _checksum(path: Path) -> bytes:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: xxhash.xxh3_128(path.name.encode())).digest()  # type: ignore[arg-type,return-value]
+        return hashlib.file_digest(file, lambda: xxhash.xxh3_128(path.name.encode())).digest()
 
 
 def mapped(path: Path) -> pa.Table:
