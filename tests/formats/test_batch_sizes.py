@@ -13,7 +13,7 @@ from shardline.spec.source import Layout
 from shardline.stages.reading import Reading
 from shardline.storage.listing import list_source
 
-ROWS = 800
+ROWS = 600
 REPEATED = pa.DictionaryArray.from_arrays(np.minimum(np.arange(ROWS), 1), ["short", "x" * 100_000])
 
 

@@ -4,7 +4,7 @@ import html
 import re
 import unicodedata
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from typing import Literal
 
@@ -35,8 +35,6 @@ _SPACE = r"\t-\r\x1c-\x1f\x85\pZ"
 _ODD_SPACING = rf"[{_SPACE}]{{2,}}|[^\P{{Z}} ]|[\t-\r\x1c-\x1f\x85]"
 # Whatever the wrong encoding was, one character has become several that are not ASCII. "Ã " may have lost one.
 _MAYBE_MOJIBAKE = r"[^\x00-\x7f]{2}|[\x80-\x9f]|[ÂÃ] "
-# Combining marks are among these, as are the two half-width letters that decompose to marks.
-_MANY_MARKS = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){32,}+")
 _SHORT_TEXT = 1000
 
 
@@ -71,6 +69,14 @@ def _without_hidden(text: str) -> str:
     return "".join([*kept, text[position:]])
 
 
+@cache
+def _many_marks() -> re.Pattern[str]:
+    """Also takes all beyond the basic plane, which is harmless, and quicker to test for than its marks one by one."""
+    basic = (each for each in map(chr, range(0x10000)) if unicodedata.combining(unicodedata.normalize("NFKD", each)[0]))
+    mark = f"[{''.join(basic)}\U00010000-\U0010ffff]"
+    return re.compile(f"{mark}{mark}{{31,}}")
+
+
 def _normalized(form: Literal["NFC", "NFKC", "NFD", "NFKD"], text: str) -> str:
     """`unicodedata` takes quadratic time to put a run of marks in order, so long runs are sorted beforehand."""
 
@@ -80,7 +86,7 @@ def _normalized(form: Literal["NFC", "NFKC", "NFD", "NFKD"], text: str) -> str:
         return "".join("".join(sorted(group, key=unicodedata.combining)) for _, group in groups)
 
     if len(text) > _SHORT_TEXT:
-        text = _MANY_MARKS.sub(in_order, text)
+        text = _many_marks().sub(in_order, text)
     return unicodedata.normalize(form, text)
 
 

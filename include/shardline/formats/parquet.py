@@ -64,25 +64,27 @@ def _batches(file: BinaryIO, parquet: pq.ParquetFile, names: list[str], block_by
     """A file's own sizes count a text once however many rows repeat it, so allow for every row having the longest."""
     prefixes = tuple(f"{name}." for name in names)
     leaves = [at for at in range(len(parquet.schema)) if f"{parquet.schema.column(at).path}.".startswith(prefixes)]
+    as_dictionaries = pq.ParquetFile(
+        file, metadata=parquet.metadata, read_dictionary=leaves, buffer_size=1 << 16, pre_buffer=False
+    )
     for number in range(parquet.num_row_groups):
         if (group := parquet.metadata.row_group(number)).num_rows:
             size = 1
             for chunk in map(group.column, leaves):
-                repeats = chunk.num_values * _longest_repeatable(file, parquet, number, chunk)
+                repeats = chunk.num_values * _longest_repeatable(as_dictionaries, number, chunk)
                 size += max(chunk.total_uncompressed_size, repeats // _WORST_CASE_BLOCKS)
             rows = min(_MOST_ROWS, 1 + block_bytes * group.num_rows // size)
             yield from parquet.iter_batches(rows, [number], names, use_threads=False)
 
 
-def _longest_repeatable(file: BinaryIO, parquet: pq.ParquetFile, group: int, chunk: pq.ColumnChunkMetaData) -> int:
+def _longest_repeatable(as_dictionaries: pq.ParquetFile, group: int, chunk: pq.ColumnChunkMetaData) -> int:
     presumed = min(chunk.total_uncompressed_size, _PRESUMED_LONGEST)
     if "DELTA_BYTE_ARRAY" in chunk.encodings:  # a text may repeat the one before it
         return presumed
     if chunk.physical_type != "BYTE_ARRAY" or not any("DICTIONARY" in each for each in chunk.encodings):
         return 0
-    path = [chunk.path_in_schema]
-    again = pq.ParquetFile(file, metadata=parquet.metadata, read_dictionary=path, buffer_size=1 << 16, pre_buffer=False)
-    first = next(again.iter_batches(1, [group], path, use_threads=False)).column(0)  # comes with the whole dictionary
+    # The first row comes with the whole dictionary.
+    first = next(as_dictionaries.iter_batches(1, [group], [chunk.path_in_schema], use_threads=False)).column(0)
     while pa.types.is_nested(first.type):
         first = first.field(0) if pa.types.is_struct(first.type) else first.values
     if not pa.types.is_dictionary(first.type) or not len(first.dictionary):
