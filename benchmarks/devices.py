@@ -48,7 +48,7 @@ def build_by_stage(spec: str, out: str) -> int:
     for name in STAGES:
         setattr(runner, name, timed(getattr(runner, name)))
     if not (code := main(["build", spec])):
-        Path(out, "stages.json").write_text(json.dumps(seconds))
+        Path(out, "stages.json").write_text(json.dumps(seconds), encoding="utf-8")
     return code
 
 
@@ -64,12 +64,12 @@ def shard_hashes(out: Path) -> frozenset[str]:
 def compare(spec_path: Path, out: Path, devices: list[str], others: dict[str, str], rounds: int) -> None:
     from turns import time_process
 
-    spec = yaml.safe_load(spec_path.read_text())
+    spec = yaml.safe_load(spec_path.read_text(encoding="utf-8"))
     spec["output"]["uri"] = str(out)
     runs: dict[str, list[dict[str, float]]] = defaultdict(list)
     engines, hashes = {}, set()
     for name in [*devices, *others] * rounds:
-        with tempfile.NamedTemporaryFile("w", suffix=".yaml", dir=spec_path.parent) as variant:
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".yaml", dir=spec_path.parent) as variant:
             yaml.safe_dump(spec | {"tokenizer": spec["tokenizer"] | {"device": name}}, variant)
             build = [sys.executable, __file__, "--build", variant.name, str(out)]
             timing = time_process(shlex.split(others[name]) if name in others else build)

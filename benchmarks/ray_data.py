@@ -111,7 +111,7 @@ def main(job: str, corpus: Path, out: Path) -> None:
     out.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as home:
         # With no such file at home, Ray asks the clouds' metadata addresses where it runs, even with usage stats off.
-        Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+        Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}", encoding="utf-8")
         os.environ["HOME"] = home
         with ray.init("local", num_cpus=CORES, num_gpus=0, include_dashboard=False, _node_ip_address="127.0.0.1"):
             ray.data.DataContext.get_current().enable_progress_bars = False

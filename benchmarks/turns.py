@@ -35,7 +35,7 @@ def resident_bytes(process_id: int) -> int:
 
 
 def time_process(command: list[str]) -> Timing:
-    with tempfile.TemporaryFile("w+") as log, ThreadPoolExecutor(1) as waiter:
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as log, ThreadPoolExecutor(1) as waiter:
         started, peak = time.perf_counter(), 0
         process = subprocess.Popen(command, stdout=log, stderr=log)
         ended = waiter.submit(lambda: (process.wait(), time.perf_counter()))

@@ -80,7 +80,7 @@ def test_a_rollback_holds_until_it_is_released(project, nights, run):
 
 
 def test_gc_is_a_dry_run_by_default_and_keeps_what_is_pinned_recent_or_foreign(project, nights, run):
-    Path(project.out, "notes.txt").write_text("not ours")
+    Path(project.out, "notes.txt").write_text("not ours", encoding="utf-8")
     assert run("gc", project.out, "--keep", 1, "--json")["expired"] == []
     run("pin", project.out, nights[0])
     assert "Would delete 1 version," in run("gc", project.out, *ONLY_LATEST)

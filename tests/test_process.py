@@ -1,5 +1,6 @@
 """Shardline among other processes, signals and locales."""
 
+import ast
 import multiprocessing
 import os
 import signal
@@ -10,7 +11,7 @@ import time
 import pytest
 
 from shardline.stages.workers import run_all
-from tests.support.project import BIN, make_rows, pairs_of
+from tests.support.project import BIN, ROOT, make_rows, pairs_of
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -47,6 +48,19 @@ def test_ctrl_c_ends_a_build_whose_storage_hangs(project):
                 assert (b"Traceback" in build.communicate(timeout=50)[1], build.returncode) == (False, 130)
         finally:
             build.kill()
+
+
+def test_the_package_names_every_encoding():
+    """The linter sees only calls on what it can tell is a path."""
+    unnamed = [
+        f"{path}:{call.lineno}"
+        for path in (ROOT / "include").rglob("*.py")
+        for call in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(call, ast.Call)
+        and getattr(call.func, "attr", None) in ("read_text", "write_text")
+        and "encoding" not in [keyword.arg for keyword in call.keywords]
+    ]
+    assert unnamed == []
 
 
 def test_an_ascii_locale_changes_nothing(project):

@@ -18,7 +18,7 @@ def usable_cores() -> int:
     cores = os.process_cpu_count() or 1
     try:
         # A container sees every core of its host, whatever its share.
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text(encoding="utf-8").split()
         return max(1, min(cores, round(int(quota) / int(period))))
     except (OSError, ValueError):
         return cores

@@ -83,7 +83,7 @@ class Reader:
         output = ""
         for block in blocks(page):
             if block.file_name:
-                Path(block.file_name).write_text(block.text)
+                Path(block.file_name).write_text(block.text, encoding="utf-8")
             if block.language == "sh":
                 output = self.shell(block.text, block.place)
             elif block.language == "python" and not block.is_dag:

@@ -62,7 +62,9 @@ def test_weights_are_scikit_learns_from_train_alone(project):
     summary = project.build()
     train = [row["labels"] for row in project.rows() if row["split"] == "train"]
     expected = [*compute_class_weight("balanced", classes=np.arange(3), y=train), 0]
-    stored = json.loads(Path(project.out, "versions", summary.version, "class_weights.json").read_text())
+    stored = json.loads(
+        Path(project.out, "versions", summary.version, "class_weights.json").read_text(encoding="utf-8")
+    )
     assert stored["weights"] == project.version().class_weights() == pytest.approx(expected)
     assert stored["counts"]["train"] == [*np.bincount(train), 0]
     assert any("weight 0" in notice and "unseen" in notice for notice in summary.notices)
@@ -171,9 +173,9 @@ def test_a_folder_with_no_tokenizer_is_refused(project):
 def test_a_damaged_copy_of_the_tokenizer_is_replaced(project):
     project.write_day(1, make_rows(20)).build()
     stored = Path(project.out, project.version().manifest.tokenizer.folder, "tokenizer.json")
-    stored.write_text((whole := stored.read_text()).replace('"parcel"', '"other"'))
+    stored.write_text((whole := stored.read_text(encoding="utf-8")).replace('"parcel"', '"other"'), encoding="utf-8")
     project.write_day(2, make_rows(20, 2)).build()
-    assert stored.read_text() == whole
+    assert stored.read_text(encoding="utf-8") == whole
 
 
 def test_a_second_spec_cannot_take_over_a_dataset(project):

@@ -31,7 +31,7 @@ def test_a_good_week_does_not_hide_a_bad_night_and_a_waiver_is_recorded(project,
     with pytest.raises(GateError, match=rf"(?s)1 check failed.*gates\.{gate} .*Fix the files.*source\.exclude.*waive"):
         project.write_day(day, content).build()
     assert project.version().id == before
-    assert json.loads(Path(project.out, "labels.json").read_text())["labels"] == ["bad", "good"]
+    assert json.loads(Path(project.out, "labels.json").read_text(encoding="utf-8"))["labels"] == ["bad", "good"]
     (report,) = Path(project.out).glob("failed/*/report.html")
     assert re.findall("failed</b> <code>(.*?)<", report.read_text()) == [gate]
 
@@ -81,7 +81,7 @@ def test_an_undated_source_that_shrinks_fails(project):
 def test_a_failed_build_lists_every_record_that_it_set_aside(project):
     with pytest.raises(GateError) as failure:
         project.write("a.jsonl", as_jsonl(NEW[:100]) + "{broken\n" * 30).build()
-    with open(re.search(r"listed in (.*)", str(failure.value))[1]) as file:
+    with open(re.search(r"listed in (.*)", str(failure.value))[1], encoding="utf-8") as file:
         listed = [(Path(row["file"]).name, int(row["line"]), row["reason"]) for row in csv.DictReader(file)]
     assert listed == [("a.jsonl", line, "malformed") for line in range(101, 131)]
 

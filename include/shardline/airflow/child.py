@@ -44,7 +44,7 @@ class StageProcess:
                     code = self._process.wait()
                 finally:  # a timeout raises here without calling on_kill
                     self.kill()
-            outcome: dict[str, Any] = json.loads(result.read_text()) if result.exists() else {}
+            outcome: dict[str, Any] = json.loads(result.read_text(encoding="utf-8")) if result.exists() else {}
         if code == EXIT_PERMANENT:
             raise AirflowFailException(outcome["error"])
         if code:

@@ -106,7 +106,7 @@ def _ask_airflow(*arguments: str) -> Any:
     program = shutil.which("airflow", path=Path(sys.executable).parent) or shutil.which("airflow")
     if program is None:
         raise _CannotTell("Airflow is not installed here")
-    done = subprocess.run([program, *arguments, "--output", "json"], capture_output=True, text=True, check=False)
+    done = subprocess.run([program, *arguments, "--output", "json"], capture_output=True, encoding="utf-8", check=False)
     if done.returncode:
         raise _CannotTell(f"`airflow {' '.join(arguments)}` fails here; run this beside the scheduler")
     return next((json.loads(line) for line in done.stdout.splitlines() if line.startswith("[{")), [])

@@ -107,7 +107,7 @@ def main(request: str, result: str) -> int:
         outcome, code = run_stage(**json.loads(request)), 0
     except ShardlineError as error:
         outcome, code = {"error": printable(str(error))}, error.exit_code
-    Path(result).write_text(json.dumps(outcome))
+    Path(result).write_text(json.dumps(outcome), encoding="utf-8")
     return code
 
 

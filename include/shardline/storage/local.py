@@ -110,7 +110,7 @@ class LocalStore(Store):
     def swap(self, key: str, data: bytes, tag: str | None) -> bool:
         with self._explained("write", key):
             os.makedirs(self.root, exist_ok=True)
-            with open(self.uri(_LOCK), "a") as lock:
+            with open(self.uri(_LOCK), "a", encoding="utf-8") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 found = self.read_tagged(key)
                 if (found and found[1]) != tag:

@@ -28,7 +28,9 @@ def pin_tokenizer(settings: Tokenizer) -> tuple[TokenizerFacts, Path]:
     files += sorted(source.glob("additional_chat_templates/*.jinja"))
     hashes = [(path.name, xxhash.xxh3_128_hexdigest(path.read_bytes())) for path in files if path.is_file()]
     exporter = Path(__file__).with_name("exporting.py")
-    key = key_of(settings.name, hashes, version("transformers"), version("tokenizers"), exporter.read_text())
+    key = key_of(
+        settings.name, hashes, version("transformers"), version("tokenizers"), exporter.read_text(encoding="utf-8")
+    )
 
     def export(folder: Path) -> None:
         # In a process of its own, once a machine: `transformers` takes seconds to import and never leaves memory.

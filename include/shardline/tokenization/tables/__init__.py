@@ -37,11 +37,11 @@ def tables_for(definition: str, parse_special_tokens: bool) -> Tables:
             for name, value in _BUILDERS[model](tokenizer, structure)._asdict().items():
                 np.save(folder / name, value)
         except NoKernel as refusal:
-            (folder / "refusal").write_text(str(refusal))
+            (folder / "refusal").write_text(str(refusal), encoding="utf-8")
 
     inputs = f"{sources_hash(Path(__file__).parents[1])} {tokenizers.__version__} {parse_special_tokens} {definition}"
     folder = cached_folder(f"tables/{hashlib.sha256(inputs.encode()).hexdigest()[:32]}", fill)
     if (folder / "refusal").exists():
-        raise NoKernel((folder / "refusal").read_text())
+        raise NoKernel((folder / "refusal").read_text(encoding="utf-8"))
     values = [np.load(folder / f"{name}.npy") for name in Tables._fields]
     return Tables(*(value if value.ndim else value.item() for value in values))
