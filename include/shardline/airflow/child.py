@@ -34,7 +34,7 @@ class StageProcess:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env=self._environment,
+                env={**self._environment, "PYTHONUTF8": "1"},
                 encoding="utf-8",
                 errors="replace",
                 start_new_session=True,
