@@ -5,8 +5,8 @@ from itertools import count
 
 import pytest
 
-from shardline.catalog.history import version_ids
 from shardline.catalog.verifying import problems_of
+from shardline.catalog.version import version_ids
 from shardline.errors import TransientError
 from shardline.storage import open_store
 from shardline.storage.local import LocalStore

@@ -16,9 +16,8 @@ from fastapi.responses import HTMLResponse
 from sqlalchemy import select
 
 from shardline.airflow.credentials import stage_environment
-from shardline.catalog.history import manifests, version_ids
 from shardline.catalog.pointer import read_pointer, require_pointer
-from shardline.catalog.version import VERSION_ID
+from shardline.catalog.version import VERSION_ID, manifests, version_ids
 from shardline.errors import ShardlineError
 from shardline.report.rendering import render
 from shardline.storage import Store, open_store

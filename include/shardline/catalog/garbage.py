@@ -1,4 +1,4 @@
-"""Deletes expired versions, and every file that the remaining ones do not need."""
+"""Deletes expired versions, and every file of Shardline's that the remaining ones do not need."""
 
 import secrets
 from datetime import UTC, datetime, timedelta
@@ -7,26 +7,17 @@ from itertools import batched
 from pydantic_core import from_json
 
 from shardline.catalog.claims import files_of_ledgers
-from shardline.catalog.history import manifests, pinned
+from shardline.catalog.history import pinned
 from shardline.catalog.leases import Lease, live_leases
-from shardline.catalog.pointer import read_pointer, require_pointer
-from shardline.catalog.version import manifest_key, memo_key
+from shardline.catalog.own_files import OwnFiles
+from shardline.catalog.pointer import require_pointer
+from shardline.catalog.recovery import sound_pointer
+from shardline.catalog.version import manifest_key, manifests, memo_key
 from shardline.errors import TransientError
 from shardline.frozen import Frozen
 from shardline.spec.operating import Retention
 from shardline.storage import Store
 
-_OURS = (
-    "versions/",
-    "shards/",
-    "rejects/",
-    "tokenizers/",
-    "claims/",
-    "cache/",
-    "failed/",
-    "leases/build-",
-    "leases/gc-",
-)
 _KEYS_AT_ONCE = 1000
 
 
@@ -42,24 +33,24 @@ class Garbage(Frozen):
 
 
 def find_garbage(store: Store, retention: Retention) -> Garbage:
-    pointer = require_pointer(store, read_pointer(store))
+    pointer = require_pointer(store, sound_pointer(store))
     since = datetime.now(UTC) - timedelta(days=min(retention.keep_days, 36_500))
     versions, protected = manifests(store), {pointer.version, pointer.held_back, *pinned(store)}
     # A version that lost the race for `latest` may sort above it, but must not take its place among the newest.
     ranked = sorted(versions, key=lambda manifest: manifest.id != (pointer.held_back or pointer.version))
-    kept = [m for rank, m in enumerate(ranked) if rank < retention.keep or m.planned_at > since or m.id in protected]
+    protected |= {manifest.id for manifest in versions if retention.keep_days and manifest.planned_at > since}
+    kept = [manifest for rank, manifest in enumerate(ranked) if rank < retention.keep or manifest.id in protected]
 
     needed = {*live_leases(store, "build"), *live_leases(store, "gc")}
     needed |= files_of_ledgers(store, (manifest.splits_since for manifest in kept))
     for manifest in kept:
-        needed |= {file.path for file in (*manifest.shards, *manifest.rejects)}
-        needed |= {f"{manifest.tokenizer.folder}/{name}" for name in manifest.tokenizer.files}
-        needed |= {memo_key(manifest.id), *_cached_for(store, manifest.id)}
+        needed |= {*manifest.files, memo_key(manifest.id), *_cached_for(store, manifest.id)}
     folders = ("cache/distrust/", *(f"versions/{manifest.id}/" for manifest in kept))
+    ours = OwnFiles(store, versions)
     entries = [
         entry
         for entry in store.list()
-        if entry.key.startswith(_OURS) and entry.key not in needed and not entry.key.startswith(folders)
+        if entry.key not in needed and not entry.key.startswith(folders) and entry.key in ours
         if not (entry.key.startswith("failed/") and entry.key > f"failed/{since:%Y%m%dT%H%M%S}~")
     ]
     ids = [manifest.id for manifest in kept]
@@ -74,12 +65,12 @@ def find_garbage(store: Store, retention: Retention) -> Garbage:
 def _cached_for(store: Store, version: str) -> list[str]:
     try:
         return list(from_json(store.read(memo_key(version)) or b"")["files"])
-    except ValueError, KeyError:  # losing the cache costs only time
+    except ValueError, KeyError, TypeError:  # the next build makes the cache again
         return []
 
 
 def collect_garbage(store: Store, retention: Retention) -> Garbage:
-    require_pointer(store, read_pointer(store))
+    require_pointer(store, sound_pointer(store))
     with Lease(store, "gc", secrets.token_hex(8)).held() as lease:
         if builds := live_leases(store, "build"):
             raise BuildRunning(

@@ -1,27 +1,13 @@
-"""A dataset's versions as a whole: listing, pinning and rolling back."""
+"""A dataset's versions as a whole: pinning and rolling back."""
 
 import secrets
-from concurrent.futures import ThreadPoolExecutor
 
 from shardline.catalog.leases import Lease
-from shardline.catalog.manifest import Manifest
 from shardline.catalog.pointer import Pointer, hold_at
-from shardline.catalog.version import open_version, read_manifest
+from shardline.catalog.recovery import mend_pointer
+from shardline.catalog.version import manifests, open_version, version_ids
 from shardline.errors import DatasetError
 from shardline.storage import Store
-
-
-def version_ids(store: Store) -> list[str]:
-    return sorted(entry.key.split("/")[1] for entry in store.list("versions/") if entry.key.endswith("/manifest.json"))
-
-
-def manifests(store: Store, ids: list[str] | None = None) -> list[Manifest]:
-    """Newest first."""
-    with ThreadPoolExecutor(16) as pool:
-        found = filter(
-            None, pool.map(lambda each: read_manifest(store, each), version_ids(store) if ids is None else ids)
-        )
-        return sorted(found, key=lambda manifest: (manifest.data_date, manifest.planned_at), reverse=True)
 
 
 def version_before(store: Store, version: str) -> str:
@@ -53,5 +39,6 @@ def unpin(store: Store, version: str) -> str:
 def roll_back(store: Store, version: str | None) -> Pointer:
     """Hold `latest` at a version, by default the one before it."""
     with Lease(store, "build", secrets.token_hex(8)).held():
-        opened = open_version(store.root, version or "latest")
+        latest = mend_pointer(store).version
+        opened = open_version(store.root, version or latest)
         return hold_at(store, opened.id if version else version_before(store, opened.id))

@@ -13,13 +13,13 @@ from logging import getLogger
 from typing import Literal
 
 from shardline.catalog import mutable
+from shardline.catalog.clock import CLOCK_SKEW
 from shardline.errors import ShardlineError
 from shardline.frozen import Frozen
 from shardline.storage import Store
 
 Holder = Literal["build", "gc"]
 TERMS: dict[Holder, timedelta] = {"build": timedelta(hours=1), "gc": timedelta(minutes=15)}
-_CLOCK_SKEW = timedelta(minutes=5)
 _RENEW_SECONDS = 120
 _POLL_SECONDS = 2
 
@@ -38,7 +38,7 @@ class Lease:
     @property
     def unbroken(self) -> bool:
         """Whether it has been in force ever since it was taken."""
-        return not self._lapsed and datetime.now(UTC) < self._expires - _CLOCK_SKEW
+        return not self._lapsed and datetime.now(UTC) < self._expires - CLOCK_SKEW
 
     @contextmanager
     def held(self, release: bool = True) -> Iterator[Lease]:

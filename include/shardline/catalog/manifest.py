@@ -120,6 +120,8 @@ class Verdict(Frozen):
     limit: float | None = None
     waiver: str | None = None
     """The reason that the spec gave."""
+    accepted: dict[str, float] = {}
+    """The shares that were waived, which later versions may keep."""
 
 
 class Manifest(Frozen):
@@ -179,6 +181,12 @@ class Manifest(Frozen):
     @property
     def multi_label(self) -> bool:
         return bool(self.spec["task"].get("multi_label"))
+
+    @property
+    def files(self) -> list[str]:
+        """The paths of its shards, rejects and tokenizer."""
+        tokenizer = (f"{self.tokenizer.folder}/{name}" for name in self.tokenizer.files)
+        return [*tokenizer, *(file.path for file in (*self.shards, *self.rejects))]
 
     def shards_of(self, split: str) -> list[Shard]:
         return [shard for shard in self.shards if shard.split == split]

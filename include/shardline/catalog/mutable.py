@@ -25,11 +25,18 @@ def read[M: Frozen](store: Store, key: str, model: type[M]) -> M | None:
     return None if data is None else parse(store, key, model, data)
 
 
-def update[M: Frozen](store: Store, key: str, model: type[M], change: Callable[[M | None], M]) -> M:
+def update[M: Frozen](
+    store: Store, key: str, model: type[M], change: Callable[[M | None], M], replace_damaged: bool = False
+) -> M:
     """Store `change` of the current value, and return it. `change` may meet its own result, and must keep it."""
     for attempt in range(_ATTEMPTS):
         data, tag = store.read_tagged(key) or (None, None)
-        current = None if data is None else parse(store, key, model, data)
+        try:
+            current = None if data is None else parse(store, key, model, data)
+        except DatasetError:
+            if not replace_damaged:
+                raise
+            current = None
         wanted = change(current)
         if wanted == current or store.swap(key, wanted.to_bytes(), tag):
             return wanted

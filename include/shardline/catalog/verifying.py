@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.catalog.label_list import read_labels
+from shardline.catalog.label_list import stored_labels
 from shardline.catalog.manifest import Shard, StoredFile
 from shardline.catalog.tables import decode_table
 from shardline.catalog.version import Version
@@ -39,8 +39,8 @@ def problems_of(version: Version) -> Iterator[str]:
     for name, digest in manifest.tokenizer.files.items():
         if hashlib.sha256(store.read(key := f"{manifest.tokenizer.folder}/{name}") or b"").hexdigest() != digest:
             yield f"{store.uri(key)} is missing or damaged. Delete it if it is there, and build again to restore it."
-    if read_labels(store, version.labels)[: len(version.labels)] != version.labels:
-        yield f"{store.uri('labels.json')} does not start with this version's labels. Restore it, or delete it."
+    if (stored_labels(store) or version.labels)[: len(version.labels)] != version.labels:
+        yield f"{store.uri('labels.json')} does not start with this version's labels. Build again to mend it."
 
 
 def _count(version: Version, file: StoredFile) -> Counter[tuple[str, object]] | str:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, override
 
 from shardline.catalog import mutable
@@ -44,6 +45,19 @@ def read_manifest(store: Store, version: str) -> Manifest | None:
     if (found := mutable.parse(store, key, _Format, data).format_version) > FORMAT_VERSION:
         raise DatasetError(f"{store.uri(key)} has format {found}, which is newer than this release. Upgrade Shardline.")
     return mutable.parse(store, key, Manifest, data)
+
+
+def version_ids(store: Store) -> list[str]:
+    return sorted(entry.key.split("/")[1] for entry in store.list("versions/") if entry.key.endswith("/manifest.json"))
+
+
+def manifests(store: Store, ids: list[str] | None = None) -> list[Manifest]:
+    """Newest first."""
+    with ThreadPoolExecutor(16) as pool:
+        found = filter(
+            None, pool.map(lambda each: read_manifest(store, each), version_ids(store) if ids is None else ids)
+        )
+        return sorted(found, key=lambda manifest: (manifest.data_date, manifest.planned_at), reverse=True)
 
 
 class Version:

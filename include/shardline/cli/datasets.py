@@ -9,8 +9,9 @@ from pydantic_core import to_json
 from shardline.catalog import history
 from shardline.catalog.comparing import compare
 from shardline.catalog.garbage import collect_garbage, find_garbage
-from shardline.catalog.pointer import hold_at, read_pointer, require_pointer
-from shardline.catalog.version import Version, open_version
+from shardline.catalog.pointer import hold_at, require_pointer
+from shardline.catalog.recovery import sound_pointer
+from shardline.catalog.version import Version, manifests, open_version
 from shardline.cli.summaries import say_contents
 from shardline.cli.terminal import report_progress, say, say_json, say_table
 from shardline.errors import DatasetError
@@ -21,7 +22,7 @@ from shardline.wording import counted, size_of, some
 
 def versions(uri: str, as_json: bool) -> None:
     store = open_store(uri)
-    pointer, pins = require_pointer(store, read_pointer(store)), history.pinned(store)
+    pointer, pins = require_pointer(store, sound_pointer(store)), history.pinned(store)
     listed = [
         {
             "version": manifest.id,
@@ -34,7 +35,7 @@ def versions(uri: str, as_json: bool) -> None:
                 + ["pinned"] * (manifest.id in pins)
             ),
         }
-        for manifest in history.manifests(store)
+        for manifest in manifests(store)
     ]
     if as_json:
         return say_json(listed)
@@ -54,8 +55,11 @@ def show(
     say(f"{manifest.tokens:,} tokens of {manifest.tokenizer.name} in {len(manifest.shards):,} shards")
     say_contents(manifest)
     say()
-    gates = [(each.gate, each.outcome.replace("_", " "), each.waiver or each.finding) for each in manifest.gates]
-    return say_table(gates)
+    judged = [each for each in manifest.gates if each.outcome != "not_judged"]
+    say_table((each.gate, each.outcome, each.waiver or each.finding) for each in judged)
+    if others := [each.gate for each in manifest.gates if each not in judged]:
+        say(f"  Off, or too little to judge: {', '.join(others)}")
+    return None
 
 
 def _show_rejects(version: Version, reason: str | None, file: str | None, limit: int, as_json: bool) -> None:

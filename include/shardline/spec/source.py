@@ -1,6 +1,7 @@
 """Where the raw files are, and how they were saved."""
 
 import codecs
+from datetime import date
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
@@ -63,6 +64,8 @@ class Source(Layout):
     """Globs of files or folders to leave out, at any depth, as in .gitignore."""
     window_days: PositiveInt | None = None
     """Cover only this many days, ending at the data date."""
+    on_lost_day: Literal["fail", "keep", "drop"] = "fail"
+    """When a published day has no files any more: refuse to build, keep its rows, or let them go."""
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:
@@ -72,7 +75,13 @@ class Source(Layout):
             raise ValueError("splits needs train")
         if self.window_days and not self.dated:
             raise ValueError("window_days needs {date} in the URI")
+        if self.on_lost_day != "fail" and not self.dated:
+            raise ValueError("on_lost_day needs {date} in the URI")
         return self
+
+    def covers(self, day: date | None, data_date: date) -> bool:
+        """Whether a build of `data_date` takes in the files of `day`."""
+        return day is None or 0 <= (data_date - day).days < (self.window_days or date.max.toordinal())
 
     @property
     def places(self) -> list[tuple[str, SplitName | None]]:

@@ -81,7 +81,7 @@ def check(run: Run, work: Work) -> Manifest:
         sources=sources,
     )
     _prove_accounts(manifest)
-    run.artifacts.save_memo(manifest.id)
+    run.artifacts.save_memo(manifest.id, plan.bundles)
     log.info(f"check: {manifest.rows.read:,} records are accounted for")
     return manifest
 

@@ -20,6 +20,10 @@ class Descriptor(Frozen):
         """The stored files that it is of no use without."""
         raise NotImplementedError
 
+    def published_files(self) -> list[StoredFile]:
+        """Those of them that become part of a version."""
+        return []
+
 
 class Bundle(Frozen):
     """Files that one worker reads in turn: several small ones of one day, or one large one."""
@@ -28,6 +32,8 @@ class Bundle(Frozen):
     day: date | None
     split: SplitName | None
     files: list[Found]
+    kept: bool = False
+    """Some of its files have expired, so it cannot be read again."""
 
     @property
     def size(self) -> int:
@@ -66,7 +72,11 @@ class Cleaned(Descriptor):
     @override
     def files(self) -> list[str]:
         paths = [path for unit in self.units for path in (unit.rows, unit.fingerprints, unit.retractions) if path]
-        return paths + [file.path for unit in self.units for file in unit.rejects]
+        return paths + [file.path for file in self.published_files()]
+
+    @override
+    def published_files(self) -> list[StoredFile]:
+        return [file for unit in self.units for file in unit.rejects]
 
 
 class Pack(Descriptor):
@@ -129,7 +139,11 @@ class Tokenized(Descriptor):
 
     @override
     def files(self) -> list[str]:
-        return [file.path for file in (*self.shards, *self.rejects)]
+        return [file.path for file in self.published_files()]
+
+    @override
+    def published_files(self) -> list[StoredFile]:
+        return [*self.shards, *self.rejects]
 
 
 class Plan(Frozen):

@@ -1,10 +1,13 @@
 """`plan`: list and pin the input and the tokenizer, and find what is not cleaned yet."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from pathlib import Path
 
-from shardline.catalog.manifest import TokenizerFacts
-from shardline.catalog.pointer import Pointer, read_pointer
+from shardline.catalog.clock import today_anywhere
+from shardline.catalog.manifest import Manifest, TokenizerFacts
+from shardline.catalog.pointer import Pointer
+from shardline.catalog.recovery import sound_pointer
+from shardline.catalog.version import read_manifest
 from shardline.cleaning.hooks import hook_sources
 from shardline.errors import InputError, SpecError
 from shardline.spec import Spec
@@ -15,6 +18,8 @@ from shardline.stages.artifacts import Artifacts
 from shardline.stages.consent import require_consent
 from shardline.stages.descriptors import Bundle, Cleaned, Plan
 from shardline.stages.grouping import bundle_files, into_batches
+from shardline.stages.lost_days import in_published_order, kept_bundles, require_no_lost_day
+from shardline.stages.ownership import require_same_dataset
 from shardline.stages.run import Progress, Run, log, logged_progress
 from shardline.storage import open_store
 from shardline.storage.listing import Found, list_source
@@ -28,8 +33,9 @@ def plan(spec: Spec, run_id: str, day: date | None = None, progress: Progress = 
     """Start a run that covers the days up to `day`, or every day present."""
     run, tokenizer_folder = draft_plan(spec, day, run_id, progress)
     for name in run.plan.tokenizer.files:
-        if (key := f"{run.plan.tokenizer.folder}/{name}") not in run.artifacts.present:
-            run.store.write(key, (tokenizer_folder / name).read_bytes())
+        key, path = f"{run.plan.tokenizer.folder}/{name}", tokenizer_folder / name
+        if run.artifacts.sizes.get(key) != path.stat().st_size:
+            run.store.write(key, path.read_bytes())
     files = [file for bundle in run.plan.bundles for file in bundle.files]
     unread = sum(len(run.plan.bundles[number].files) for batch in run.plan.batches for number in batch)
     log.info(f"plan: {counted(len(files), 'file')} up to {run.plan.data_date}, {unread:,} to read")
@@ -43,17 +49,25 @@ def draft_plan(
     now = datetime.now(UTC)
     _check_day(spec, day, now)
     store = open_store(spec.output.uri)
-    pointer = read_pointer(store)
-    places = list_places(spec)
-    if early := [file.uri for files, _ in places for file in files if file.day and file.day > _today_anywhere(now)]:
+    pointer = sound_pointer(store)
+    base = read_manifest(store, pointer.version) if pointer else None
+    require_same_dataset(spec, base)
+    places = list_places(spec, may_be_empty=base is not None and spec.source.on_lost_day == "keep")
+    if early := [file.uri for files, _ in places for file in files if file.day and file.day > today_anywhere(now)]:
         log.warning(f"Not read, since their day has not come: {some(early)}")
     data_date = day or _default_date(spec, places, pointer, now.date())
     hooks, evaluation = hook_sources(spec.clean.hooks), _evaluation_files(spec)
     cleaning = keys.cleaning_key(spec, hooks, evaluation)
-    bundles = _bundles(spec, places, data_date, cleaning)
+    artifacts = Artifacts(store, pointer.version if pointer else None)
+    # During a rollback, days published since must outlive their files too.
+    held_back = pointer.held_back if pointer and spec.source.on_lost_day == "keep" else None
+    newest = read_manifest(store, held_back) if held_back else base
+    kept = _kept_days(spec, places, data_date, cleaning, artifacts, newest)
+    bundles = _bundles(spec, places, data_date, cleaning, kept)
+    if newest and kept:
+        bundles = in_published_order(bundles, newest)
     tokenizer, folder = pin_tokenizer(spec.tokenizer)
 
-    artifacts = Artifacts(store, pointer.version if pointer else None)
     cleaned = artifacts.find(Cleaned, [bundle.key for bundle in bundles])
     unread = {number: bundle.size for number, bundle in enumerate(bundles) if not cleaned[number]}
     drafted = Plan(
@@ -71,18 +85,9 @@ def draft_plan(
         batches=into_batches(unread, spec.airflow),
     )
     run = Run(drafted, artifacts, progress)
-    _require_same_dataset(run)
+    run.base = base
     require_consent(run, cleaned=False)
     return run, folder
-
-
-def _require_same_dataset(run: Run) -> None:
-    spec, base = run.spec, run.base
-    if base and base.name != spec.name and base.spec["source"] != spec.source.model_dump(mode="json"):
-        raise SpecError(
-            f"{run.store.root} holds the dataset {base.name!r}, built from another source. Give {spec.name!r} an "
-            "output.uri of its own. To rename a dataset, change its name and its source in separate builds."
-        )
 
 
 def awaited(spec: Spec, day: date) -> list[str]:
@@ -105,22 +110,18 @@ def _check_day(spec: Spec, day: date | None, now: datetime) -> None:
             f"{spec.name} cannot be built for {day}: its source has no {{date}}, so it has no history. "
             "Build it with no date."
         )
-    if day and day > _today_anywhere(now):
+    if day and day > today_anywhere(now):
         raise SpecError(f"{day} is in the future, and `latest` could not move until then. Give an earlier date.")
 
 
-def _today_anywhere(now: datetime) -> date:
-    return (now + timedelta(hours=14)).date()
-
-
-def list_places(spec: Spec) -> list[Place]:
+def list_places(spec: Spec, may_be_empty: bool = False) -> list[Place]:
     """Each URI's files. One that several URIs of a split name is read once."""
     places: list[Place] = []
     seen: dict[str, SplitName | None] = {}
     for uri, split in spec.source.places:
         listed = list_source(uri, spec.source.exclude).files
         listed = [file for file in listed if not file.uri.startswith(f"{spec.output.uri}/")]
-        if not listed:
+        if not listed and not (may_be_empty and DATE_MARK in uri):
             raise InputError(f"There are no data files at {uri}. Check the source's URI and source.exclude.")
         for file in listed:
             if seen.get(file.uri, split) != split:
@@ -140,23 +141,40 @@ def _evaluation_files(spec: Spec) -> list[Found]:
 
 
 def _default_date(spec: Spec, places: list[Place], pointer: Pointer | None, today: date) -> date:
-    days = [file.day for files, _ in places for file in files if file.day] if spec.source.dated else [today]
-    days = [day for day in days if day <= _today_anywhere(datetime.now(UTC))] or [today]
+    days = [file.day for files, _ in places for file in files if file.day]
+    days = [day for day in days if day <= today_anywhere(datetime.now(UTC))] if spec.source.dated else [today]
     # Deleting the newest day must still move `latest`.
-    return max(*days, pointer.data_date if pointer else date.min)
+    if pointer and pointer.data_date != date.min:
+        days.append(pointer.data_date)
+    return max(days, default=today)
 
 
-def _bundles(spec: Spec, places: list[Place], data_date: date, cleaning: str) -> list[Bundle]:
-    def covered(day: date | None) -> bool:
-        return day is None or 0 <= (data_date - day).days < (spec.source.window_days or date.max.toordinal())
+def _kept_days(
+    spec: Spec, places: list[Place], data_date: date, cleaning: str, artifacts: Artifacts, base: Manifest | None
+) -> list[Bundle]:
+    listed = [file for files, _ in places for file in files]
+    if base and spec.source.on_lost_day == "fail":
+        require_no_lost_day(spec.source, data_date, base, listed)
+    if base and spec.source.on_lost_day == "keep":
+        return kept_bundles(spec.source, data_date, base, listed, cleaning, artifacts)
+    return []
 
-    bundles = [
+
+def _bundles(spec: Spec, places: list[Place], data_date: date, cleaning: str, kept: list[Bundle]) -> list[Bundle]:
+    stood_in_for = {file.uri for bundle in kept for file in bundle.files}
+
+    def to_read(files: list[Found]) -> list[Found]:
+        wanted = (file for file in files if spec.source.covers(file.day, data_date) and file.uri not in stood_in_for)
+        return sorted(wanted, key=lambda file: file.day or date.min)
+
+    bundles = kept + [
         Bundle(key=keys.bundle_key(cleaning, files), day=files[0].day, split=split, files=files)
         for listed, split in places
-        for files in bundle_files(sorted((f for f in listed if covered(f.day)), key=lambda f: f.day or date.min))
+        for files in bundle_files(to_read(listed))
     ]
     if not bundles:
-        days = sorted(file.day for files, _ in places for file in files if file.day)
+        if not (days := sorted(file.day for files, _ in places for file in files if file.day)):
+            raise InputError(f"There are no data files at {spec.source.places[0][0]}. Check the source's URI.")
         raise InputError(
             f"The source has no files for a build of {data_date}: its days run from {days[0]} to {days[-1]}. "
             f"Give another date{', or a longer source.window_days' * (data_date > days[0])}."

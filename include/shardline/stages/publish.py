@@ -5,11 +5,13 @@ from datetime import date
 from shardline.catalog.leases import Lease
 from shardline.catalog.manifest import ClassWeights, Manifest, RowCounts
 from shardline.catalog.pointer import Pointer, advance, read_pointer
+from shardline.catalog.recovery import as_it_should_be, mend_pointer
 from shardline.catalog.version import Version, content_hash, manifest_key, read_manifest
 from shardline.frozen import Frozen
 from shardline.spec.base import SplitName
 from shardline.stages.artifacts import CacheLost
 from shardline.stages.descriptors import Work
+from shardline.stages.ownership import require_same_dataset
 from shardline.stages.run import Run, log
 
 
@@ -43,9 +45,15 @@ class Summary(Frozen):
 def publish(run: Run, work: Work, manifest: Manifest, lease: Lease) -> Summary:
     if not lease.unbroken:
         raise CacheLost("This build was held up until its lease ran out, so gc may have run. Start a new build.")
-    pointer = read_pointer(run.store)
+    stored = read_pointer(run.store)
+    pointer = as_it_should_be(run.store, stored)
+    if pointer and pointer.version != run.plan.base:
+        require_same_dataset(run.spec, read_manifest(run.store, pointer.version))
     same_as_latest = pointer and content_hash(pointer.version) == content_hash(manifest.id)
     existing = read_manifest(run.store, pointer.version if pointer and same_as_latest else manifest.id)
+    # A lost pointer to this very content is left to `advance`, since the version may never have been announced.
+    if pointer and pointer != stored and (stored or not same_as_latest or pointer.data_date > manifest.data_date):
+        mend_pointer(run.store)
     if existing is None:
         _write_version(run, manifest)
     version = existing or manifest
@@ -77,11 +85,10 @@ def publish(run: Run, work: Work, manifest: Manifest, lease: Lease) -> Summary:
 
 def require_files(run: Run, manifest: Manifest) -> None:
     """For a run that may have gone without its lease since `check`."""
-    tokenizer = [f"{manifest.tokenizer.folder}/{name}" for name in manifest.tokenizer.files]
-    if not run.artifacts.present.issuperset(
-        [*tokenizer, *(file.path for file in (*manifest.shards, *manifest.rejects))]
-    ):
-        raise CacheLost(f"Files below {run.store.root} were deleted during the build. Start a new build.")
+    sizes = run.artifacts.sizes
+    resized = any(sizes.get(file.path) != file.bytes for file in (*manifest.shards, *manifest.rejects))
+    if resized or not all(map(sizes.get, manifest.files)):
+        raise CacheLost(f"Files below {run.store.root} were deleted or damaged during the build. Start a new build.")
 
 
 def _write_version(run: Run, manifest: Manifest) -> None:

@@ -35,7 +35,12 @@ def _build(spec: Spec, day: date | None, progress: Progress) -> Summary:
     run_id = new_run_id()
     with Lease(open_store(spec.output.uri), "build", run_id).held() as lease:
         run = plan(spec, run_id, day, progress)
-        clean(run, list(chain(*run.plan.batches)))
-        work = select(run)
-        tokenize(run, work, list(chain(*work.batches)))
-        return publish(run, work, check(run, work), lease)
+        try:
+            clean(run, list(chain(*run.plan.batches)))
+            work = select(run)
+            tokenize(run, work, list(chain(*work.batches)))
+            manifest = check(run, work)
+        except CacheLost:
+            run.artifacts.discard_damaged()
+            raise
+        return publish(run, work, manifest, lease)

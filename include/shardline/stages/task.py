@@ -22,9 +22,10 @@ from shardline.errors import EXIT_PERMANENT, ShardlineError
 from shardline.machine import tune_memory
 from shardline.spec import load_spec
 from shardline.spec.operating import Retention
+from shardline.stages.artifacts import CacheLost
 from shardline.stages.check import check
 from shardline.stages.clean import clean
-from shardline.stages.descriptors import Work
+from shardline.stages.descriptors import Cleaned, Selected, Work
 from shardline.stages.plan import awaited, plan
 from shardline.stages.publish import publish, require_files
 from shardline.stages.run import Run, locate_run, log, new_run_id
@@ -54,7 +55,7 @@ def run_stage(stage: str, uri: str, day: str | None = None, batch: int = 0) -> d
             run.save(run.plan)
         return {"run": run.uri, "batches": len(run.plan.batches)}
     with _leased(*locate_run(uri)) as lease:
-        result = _continue(Run.open(*locate_run(uri)), stage, batch, lease)
+        result = _continue_mending(uri, stage, batch, lease)
     if stage == "publish":
         lease.release()
     return result
@@ -71,6 +72,28 @@ def _leased(store: Store, run_id: str) -> Iterator[Lease]:
         if error.exit_code == EXIT_PERMANENT:
             lease.release()
         raise
+
+
+def _continue_mending(uri: str, stage: str, batch: int, lease: Lease) -> dict[str, Any]:
+    """Earlier tasks will not run again, so a task that meets damage redoes what is needed of their work."""
+    run = Run.open(*locate_run(uri))
+    try:
+        return _continue(run, stage, batch, lease)
+    except CacheLost:
+        if stage not in ("select", "tokenize", "check"):
+            raise
+    log.warning(f"Files below {run.store.root} are lost or damaged. Making them again.")
+    run.artifacts.find(Cleaned, [bundle.key for bundle in run.plan.bundles])
+    if stage != "select":
+        run.artifacts.find(Selected, [run.load(Work).selection])
+    run.artifacts.discard_damaged()
+    run = Run.open(*locate_run(uri))
+    clean(run, range(len(run.plan.bundles)))
+    if stage != "select":
+        work = select(run)
+        if stage == "check":
+            tokenize(run, work, range(len(work.jobs)))
+    return _continue(run, stage, batch, lease)
 
 
 def _continue(run: Run, stage: str, batch: int, lease: Lease) -> dict[str, Any]:
