@@ -26,7 +26,7 @@ def test_new_late_replaced_and_deleted_files_are_picked_up_and_nothing_else_is_d
     assert units(project.write_day(1, make_rows(5, 4), "late.csv").build()) == (1, 2)
     assert units(project.write_day(2, make_rows(20, 5)).build()) == (1, 2)
     project.delete("dt=2026-01-03/part.jsonl")
-    assert units(project.build()) == (0, 2)
+    assert units(project.set(source={"on_lost_day": "drop"}).build()) == (0, 2)
     assert project.pairs() == pairs_of(make_rows(30, 1) + make_rows(5, 4) + make_rows(20, 5))
 
 

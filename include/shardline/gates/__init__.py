@@ -1,10 +1,12 @@
-"""Judges new input. To add a gate, give it a key in spec/operating.py, write its function and list it here."""
+"""Judges input and versions. To add a gate, give it a key in spec/operating.py, write it and list it here."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, timedelta
+from typing import Literal
 
-from shardline.catalog.manifest import Verdict
-from shardline.gates import labels, records, tokens
-from shardline.gates.evidence import Evidence, Gate
+from shardline.catalog.manifest import Manifest, Verdict
+from shardline.gates import labels, records, tokens, whole
+from shardline.gates.evidence import Evidence, Finding, Gate
 from shardline.spec.operating import GateName, Gates
 
 INPUT_GATES: dict[GateName, Gate] = {
@@ -21,6 +23,31 @@ OUTPUT_GATES: dict[GateName, Gate] = {
     "max_truncated": tokens.truncated,
     "max_unknown": tokens.unknown,
 }
+VERSION_GATES: dict[GateName, Callable[[whole.Whole, float], Finding | None]] = {
+    "max_rows_lost": whole.rows_lost,
+    "max_set_aside": whole.set_aside,
+    "max_split_skew": whole.split_skew,
+}
+
+
+def _not_judged(name: GateName, limit: float | None) -> Verdict:
+    finding = "off" if limit is None else "too little input, new or earlier, to tell"
+    return Verdict(gate=name, outcome="not_judged", finding=finding)
+
+
+def _verdict(name: GateName, limit: float, day: date, finding: Finding, waiver: str | None) -> Verdict:
+    if finding.passes or not waiver:
+        outcome: Literal["passed", "failed"] = "passed" if finding.passes else "failed"
+        return Verdict(gate=name, outcome=outcome, finding=finding.text, day=day, limit=limit)
+    return Verdict(
+        gate=name,
+        outcome="waived",
+        finding=finding.text,
+        day=day,
+        limit=limit,
+        waiver=waiver,
+        accepted=dict(finding.shares),
+    )
 
 
 def judge(gates: Mapping[GateName, Gate], days: Iterable[Evidence], settings: Gates) -> list[Verdict]:
@@ -29,26 +56,36 @@ def judge(gates: Mapping[GateName, Gate], days: Iterable[Evidence], settings: Ga
     days, verdicts = list(days), []
     for name, gate in gates.items():
         limit = getattr(settings, name)
-        fine = Verdict(
-            gate=name,
-            outcome="not_judged",
-            finding="off" if limit is None else "too little input, new or earlier, to tell",
-        )
-        faults = []
+        fine, faults = _not_judged(name, limit), []
         for evidence in days if limit is not None else ():
             if finding := gate(evidence, limit):
-                waiver = None if finding.passes else waivers.get((name, evidence.day))
-                verdict = Verdict(
-                    gate=name,
-                    outcome="passed" if finding.passes else "waived" if waiver else "failed",
-                    finding=finding.text,
-                    day=evidence.day,
-                    limit=limit,
-                    waiver=waiver,
-                )
+                verdict = _verdict(name, limit, evidence.day, finding, waivers.get((name, evidence.day)))
                 if finding.passes:
                     fine = verdict
                 else:
                     faults.append(verdict)
         verdicts += faults or [fine]
+    return verdicts
+
+
+def judge_version(version: whole.Whole, settings: Gates, latest: Manifest | None) -> list[Verdict]:
+    """What was waived for `latest` stays waived, until it gets worse."""
+    verdicts = []
+    for name, gate in VERSION_GATES.items():
+        limit = getattr(settings, name)
+        if limit is None or not (finding := gate(version, limit)):
+            verdicts.append(_not_judged(name, limit))
+            continue
+        earlier = next((each for each in latest.gates if each.gate == name and each.waiver), None) if latest else None
+        if earlier and whole.is_no_worse(finding.shares, earlier.accepted):
+            verdicts.append(earlier.model_copy(update={"finding": finding.text, "day": version.day}))
+            continue
+        # A waiver that is written after the night that it names holds until a version is published.
+        since = latest.data_date + timedelta(bool(earlier)) if latest else date.min
+        reasons = (
+            each.reason
+            for each in settings.waive
+            if each.gate == name and min(since, version.day) <= each.day <= version.day
+        )
+        verdicts.append(_verdict(name, limit, version.day, finding, next(reasons, None)))
     return verdicts

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
 
 ENOUGH_ROWS = 100
+ENOUGH_TO_COMPARE = 50
 
 
 @dataclass
@@ -16,9 +17,19 @@ class Tally:
     classes: Counter[str] = field(default_factory=Counter)
     examples: int = 0
     tokens: int = 0
+    squares: int = 0
+    """Of the examples' lengths."""
     unknown: int = 0
     truncated: int = 0
     too_long: int = 0
+
+
+class NewLabels(NamedTuple):
+    labels: list[str]
+    rows: int
+    """All the build's new rows, or their labels where a row has several."""
+    published: list[str]
+    published_sizes: list[int]
 
 
 @dataclass
@@ -39,14 +50,15 @@ class Evidence:
     """The published days just before it."""
     missing_days: int | None = None
     """The days with no files that end at or just before it, if the source has been daily."""
-    new_labels: list[str] = field(default_factory=list)
+    new_labels: NewLabels | None = None
     """For the whole build, on its last day."""
-    first_build_rows: int | None = None
 
 
 class Finding(NamedTuple):
     passes: bool
     text: str
+    shares: Mapping[str, float] = {}
+    """The size of each fault that would outlast its night."""
 
 
 Gate = Callable[[Evidence, float], Finding | None]

@@ -1,16 +1,22 @@
 """Gates on what the tokenizer made of new rows."""
 
-from shardline.gates.evidence import ENOUGH_ROWS, Evidence, Finding, exceeds
+import math
+
+from shardline.gates.chance import SIGMAS
+from shardline.gates.evidence import ENOUGH_ROWS, ENOUGH_TO_COMPARE, Evidence, Finding, exceeds
 
 
 def length_drift(evidence: Evidence, limit: float) -> Finding | None:
+    """A few very long examples move a small day's mean by chance."""
     examples = sum(day.examples for day in evidence.recent)
-    if min(examples, evidence.new.examples) < ENOUGH_ROWS:
+    if min(examples, evidence.new.examples) < ENOUGH_TO_COMPARE:
         return None
     old, new = sum(day.tokens for day in evidence.recent) / examples, evidence.new.tokens / evidence.new.examples
-    return Finding(
-        new <= old * limit and old <= new * limit, f"{new:,.0f} tokens an example, against {old:,.0f} lately"
-    )
+    old_variance = max(sum(day.squares for day in evidence.recent) / examples - old**2, 0)
+    new_variance = max(evidence.new.squares / evidence.new.examples - new**2, old_variance)
+    noise = math.sqrt(new_variance / evidence.new.examples + old_variance / examples)
+    passes = (new <= old * limit and old <= new * limit) or abs(new - old) <= SIGMAS * noise
+    return Finding(passes, f"{new:,.0f} tokens an example, against {old:,.0f} lately")
 
 
 def truncated(evidence: Evidence, limit: float) -> Finding | None:

@@ -1,5 +1,6 @@
 """A text or a pair of texts, with one label or several."""
 
+from itertools import compress
 from typing import override
 
 import numpy as np
@@ -9,15 +10,21 @@ import pyarrow as pa
 
 from shardline.catalog.manifest import TokenizerFacts
 from shardline.cleaning.rules import Rules
-from shardline.cleaning.sieve import LABEL, Sieve
+from shardline.cleaning.sieve import FILE, LABEL, LINE, Sieve
+from shardline.errors import InputError
 from shardline.formats import Column, Holds
 from shardline.formats.cells import plain_number
+from shardline.jit import Array
 from shardline.kinds.base import Kind, Tools
+from shardline.kinds.label_vectors import are_vectors, bits_of
 from shardline.reasons import Reason
 from shardline.selection.labels import LabelNames, join_labels, split_labels
 from shardline.spec import Spec
 from shardline.spec.tasks import Classification
 from shardline.tokenization.reference import Framing
+
+_NULL = "\\N"
+"""As Postgres, MySQL and Hive export it."""
 
 
 class ClassificationKind(Kind):
@@ -47,19 +54,56 @@ class ClassificationKind(Kind):
             )
         rules.judge(sieve, self._task.text)
         codes, cells = pd.factorize(sieve.frame[self._task.label])
+        self._require_no_vectors(sieve, codes, cells.tolist())
         # A missing cell has the code -1, and so takes the last of these.
         outcomes = [*map(self._read_cell, cells.tolist()), Reason.MISSING_LABEL]
         for reason in {outcome for outcome in outcomes if isinstance(outcome, Reason)}:
             sieve.set_aside(np.array([outcome is reason for outcome in outcomes])[codes], reason)
         sieve.frame[LABEL] = pd.array(list(map(str, outcomes)), dtype="str").take(codes)
 
+    def _require_no_vectors(self, sieve: Sieve, codes: Array, cells: list[str]) -> None:
+        """Those that `task.labels` does not explain would all become the classes 0 and 1."""
+        if self._declared and not (self._task.multi_label and self._is_class("0") and self._is_class("1")):
+            return  # they are set aside as unknown
+        bits = list(map(self._unexplained_bits, cells))
+        if not any(bits):
+            return
+        rows = np.bincount(codes[codes >= 0], minlength=len(cells)).tolist()
+        if are_vectors(bits, rows, pairs_too=self._task.multi_label and not self._declared):
+            first = next(code for code, each in enumerate(bits) if each)
+            (record,) = sieve.records.slice(int(np.argmax(codes == first)), 1).select([FILE, LINE]).to_pylist()
+            raise InputError(
+                f"{record[FILE]}, line {record[LINE]}: {self._task.label!r} holds vectors of 0 and 1, such as "
+                f"{cells[first][:60]}. Name the class at each of the {len(bits[first])} positions in task.labels, "
+                "in order, and set task.multi_label to true."
+            )
+
+    def _unexplained_bits(self, cell: str) -> list[bool]:
+        bits = bits_of(cell)
+        return bits if bits and self._by_position(cell) is None and not self._is_class(cell) else []
+
+    def _is_class(self, label: str) -> bool:
+        """Whether the spec names it."""
+        return any(names and names.find(label) is not None for names in (self._declared, self._renamed))
+
+    def _by_position(self, cell: str) -> list[str] | None:
+        """The declared classes that a vector marks. A pair of the classes 0 and 1 is a list of them."""
+        labels = self._task.labels or []
+        if not self._task.multi_label or not labels or len(bits := bits_of(cell)) != len(labels):
+            return None
+        if len(labels) == 2 and self._is_class("0") and self._is_class("1"):
+            return None
+        return [label.strip() for label in compress(labels, bits)]
+
     def _read_cell(self, cell: str) -> str | Reason:
         """The labels that a cell stands for, or why it has none."""
         cell = cell.strip()
         if self._unlabelled.find(cell) is not None:
             return Reason.UNLABELLED
-        if not cell:
+        if not cell or (cell == _NULL and not self._is_class(cell)):
             return Reason.MISSING_LABEL
+        if (marked := self._by_position(cell)) is not None:
+            return join_labels(marked)
         spellings = self._several(cell) if self._task.multi_label else [cell]
         if spellings is None:
             return Reason.WRONG_TYPE
@@ -85,7 +129,7 @@ class ClassificationKind(Kind):
             if not isinstance(values, list) or not all(isinstance(value, str | int | float) for value in values):
                 return None
             parts = [plain_number(repr(v)) if isinstance(v, float) else _as_typed(v) for v in values]
-        return [part.strip() for part in parts if part.strip()]
+        return [label for part in parts if (label := part.strip()) and (label != _NULL or self._is_class(label))]
 
     @override
     def framing(self, tokenizer: TokenizerFacts, max_length: int) -> Framing:

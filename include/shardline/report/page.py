@@ -53,7 +53,7 @@ def render_report(version: Version, previous: Manifest | None) -> str:
 def render_failure(
     store: Store, name: str, day: date, gates: Sequence[Verdict], rows: RowCounts, rejects: Sequence[StoredFile]
 ) -> str:
-    plots = {"From records read to rows cleaned": charts.funnel(rows)}
+    plots = {"From records read to rows left": charts.funnel(rows)}
     return render(
         "report.html", m=None, name=name, day=day, gates=gates, plots=plots, rejects=some_rejects(store, rejects)
     )

@@ -35,8 +35,8 @@ def _worth(count: int, settings: Balance) -> float:
 
 def class_weights(counts: Sequence[int], settings: Balance) -> list[float]:
     """Scaled so that the mean over rows is 1, which makes `balanced` scikit-learn's. An empty class gets 0."""
-    total = sum(count / _worth(count, settings) for count in counts if count)
-    return [_capped(sum(counts) / (total * _worth(count, settings)), settings) if count else 0.0 for count in counts]
+    rows, total = sum(counts), sum(count / _worth(count, settings) for count in counts if count)
+    return [_capped(rows / (total * _worth(count, settings)), settings) if count else 0.0 for count in counts]
 
 
 def pos_weights(counts: Sequence[int], rows: int, settings: Balance) -> list[float]:
@@ -53,5 +53,7 @@ def _capped(weight: float, settings: Balance) -> float:
 
 def resampled_counts(counts: Sequence[int], settings: Balance) -> list[int]:
     if settings.resample == "over":
-        return [count and max(count, round(max(counts) * settings.resample_ratio)) for count in counts]
-    return [min(count, round(min(filter(None, counts)) / settings.resample_ratio)) for count in counts]
+        least = round(max(counts) * settings.resample_ratio)
+        return [count and max(count, least) for count in counts]
+    most = round(min(filter(None, counts)) / settings.resample_ratio)
+    return [min(count, most) for count in counts]

@@ -17,6 +17,9 @@ GateName = Literal[
     "max_length_drift",
     "max_truncated",
     "max_unknown",
+    "max_rows_lost",
+    "max_set_aside",
+    "max_split_skew",
 ]
 Factor = Annotated[float, Field(ge=1)]
 
@@ -40,15 +43,21 @@ class Gates(Section):
     max_missing_days: NonNegativeInt | None = 3
     """Days in a row with no files, for a source that has been daily."""
     max_label_drift: Share | None = 0.4
-    """The share of new rows that would need another label to match recent days."""
+    """The share of new rows that would need another label to match recent days, beyond chance."""
     max_new_labels: NonNegativeInt | None = 20
-    """Classes that one build may add to a published dataset."""
+    """Classes that one build may add to a published dataset, beyond those that chance brings."""
     max_length_drift: Factor | None = 3
     """The factor by which the mean length in tokens may differ from recent days."""
     max_truncated: Share | None = None
     """The share of new rows that may reach `max_length`."""
     max_unknown: Share | None = 0.1
     """The share of new tokens that may be the unknown token."""
+    max_rows_lost: Share | None = 0.2
+    """The share of the rows of `latest` that may be gone, other than by window, date, exclusion or a dropped day."""
+    max_set_aside: Share | None = 0.2
+    """The share of a version's usable rows that may be set aside as `over_max_length`, `near_copy` or `leak`."""
+    max_split_skew: Factor | None = 2
+    """The factor by which a split's share may differ from its ratio, beyond chance."""
     waive: list[Waiver] = []
 
 

@@ -21,7 +21,7 @@ class Classification(Section):
     unlabelled: OneOrMore[str] = []
     """Labels that mean "no label", such as `-1`."""
     multi_label: bool = False
-    """A row has any number of labels, as a JSON list or a separated cell."""
+    """A row has any number of labels, as a JSON list, a separated cell, or a 0 or 1 for each of `labels`."""
     label_separator: Name = ","
     """What separates the labels in one cell."""
 

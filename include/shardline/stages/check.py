@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from shardline.catalog.manifest import FIRST, ClassWeights, Manifest, RowCounts, SourceFile, UnitRecord
 from shardline.errors import InputError
 from shardline.frozen import key_of
-from shardline.gates import INPUT_GATES, OUTPUT_GATES, judge
+from shardline.gates import INPUT_GATES, OUTPUT_GATES, judge, judge_version
 from shardline.reasons import Reason, explained
 from shardline.selection.weights import weigh_classes
 from shardline.spec.base import SPLITS
@@ -17,6 +17,7 @@ from shardline.stages.evidence import output_evidence
 from shardline.stages.judging import require_passed
 from shardline.stages.run import PlacedUnit, Run, log
 from shardline.stages.tokenize import kernels_trusted, tokenize
+from shardline.stages.whole_evidence import whole_evidence
 from shardline.wording import some
 
 
@@ -81,6 +82,9 @@ def check(run: Run, work: Work) -> Manifest:
         sources=sources,
     )
     _prove_accounts(manifest)
+    verdicts += judge_version(whole_evidence(run, manifest, choices), run.spec.gates, run.base)
+    require_passed(run, verdicts, manifest)
+    manifest = manifest.model_copy(update={"gates": verdicts})
     run.artifacts.save_memo(manifest.id, plan.bundles)
     log.info(f"check: {manifest.rows.read:,} records are accounted for")
     return manifest

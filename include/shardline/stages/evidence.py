@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from itertools import pairwise
 
 from shardline.catalog.manifest import UnitRecord
-from shardline.gates.evidence import Evidence, Tally
+from shardline.gates.evidence import Evidence, NewLabels, Tally
 from shardline.reasons import ADVICE, Reason
 from shardline.selection.labels import fold_label
 from shardline.stages.descriptors import Bundle, Choice
@@ -21,11 +21,11 @@ class _Days(dict[date, Evidence]):
     def __init__(self, run: Run) -> None:
         self._plan = run.plan
         self.published: dict[date, Tally] = defaultdict(Tally)
-        labels = run.published_labels
+        labels = list(map(fold_label, run.published_labels))
         for unit in run.base.units if run.base else ():
             _add(tally := self.published[unit.day or date.min], unit)
             for number, count in unit.classes.items():
-                tally.classes[fold_label(labels[number])] += count
+                tally.classes[labels[number]] += count
 
     def of(self, day: date | None) -> Evidence:
         if (key := day or self._plan.data_date) not in self:
@@ -42,6 +42,7 @@ def _add(tally: Tally, unit: UnitRecord) -> None:
     tally.records += unit.rows.read
     tally.examples += unit.tokens.examples
     tally.tokens += unit.tokens.tokens
+    tally.squares += sum(count * length**2 for length, count in unit.tokens.lengths.items())
     tally.unknown += unit.tokens.unknown
     tally.too_long += unit.rows.set_aside.get(Reason.OVER_MAX_LENGTH, 0)
     tally.truncated += unit.tokens.truncated
@@ -53,9 +54,14 @@ def input_evidence(run: Run, choices: Sequence[Choice], new_labels: list[str]) -
     _count_volumes_and_classes(run, days, choices)
     _count_missing_days(run, days)
     if new_labels:
-        last = days.of(max(days, default=None))
-        last.new_labels = new_labels
-        last.first_build_rows = None if run.base else sum(sum(choice.kept.values()) for choice in choices)
+        weights = run.base.class_weights if run.base else None
+        sizes = list(map(sum, zip(*weights.counts.values(), strict=True))) if weights else []
+        rows = (
+            sum(day.new.classes.total() for day in days.values())
+            if weights
+            else sum(sum(choice.kept.values()) for choice in choices)
+        )
+        days.of(max(days, default=None)).new_labels = NewLabels(new_labels, rows, run.published_labels, sizes)
     return days.in_order()
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from shardline.catalog.manifest import RowCounts, StoredFile, Verdict
+from shardline.catalog.manifest import Manifest, RowCounts, StoredFile, Verdict
 from shardline.errors import GateError
 from shardline.stages.run import Run
 from shardline.storage.base import Data, Store
@@ -24,7 +24,8 @@ def _places_of(store: Store, rejects: list[StoredFile]) -> Data:
     return sink.getvalue()
 
 
-def require_passed(run: Run, verdicts: list[Verdict]) -> None:
+def require_passed(run: Run, verdicts: list[Verdict], version: Manifest | None = None) -> None:
+    """Given the `version` that was judged, the report has all that it sets aside, not only what cleaning did."""
     if not (failed := [verdict for verdict in verdicts if verdict.outcome == "failed"]):
         return
     from shardline.report.page import render_failure
@@ -35,11 +36,16 @@ def require_passed(run: Run, verdicts: list[Verdict]) -> None:
         read=sum(each.read for each in counts), kept=sum(each.kept for each in counts), set_aside=set_aside
     )
     rejects = [file for unit, bundle in run.units if bundle.day in (None, failed[0].day) for file in unit.rejects]
+    if version:
+        rows, rejects = version.rows, version.rejects
     run.store.write(
         report, render_failure(run.store, run.spec.name, run.plan.data_date, verdicts, rows, rejects).encode()
     )
     run.store.write(listed := f"failed/{run.plan.id}/rejects.csv", _places_of(run.store, rejects))
     lines = [f"  gates.{each.gate} ({each.limit:g}), {each.day}: {each.finding}." for each in failed[:_FAILURES_SHOWN]]
+    accept = (
+        "Or accept this version" if version else "Fix the files, leave them out with source.exclude, or accept them"
+    )
     raise GateError(
         "\n".join(
             [
@@ -47,8 +53,8 @@ def require_passed(run: Run, verdicts: list[Verdict]) -> None:
                 *lines,
                 f"The report is {run.store.uri(report)}",
                 f"The records set aside are listed in {run.store.uri(listed)}",
-                "Fix the files, leave them out with source.exclude, or accept them with a waiver under gates.waive:",
-                f"  - {{gate: {failed[0].gate}, day: {failed[0].day}, reason: WHY}}",
+                f"{accept} with a waiver under gates.waive:",
+                *(f"  - {{gate: {each.gate}, day: {each.day}, reason: WHY}}" for each in failed[:_FAILURES_SHOWN]),
             ]
         )
     )
