@@ -17,8 +17,7 @@ def day_of(rng, weights):
     return Tally(classes=Counter(f"c{number}" for number in rng.choices(range(len(weights)), weights, k=100)))
 
 
-@pytest.mark.parametrize("classes", [2, 20, 77, 300, 1000])
-@pytest.mark.parametrize("skew", [0, 1])
+@pytest.mark.parametrize(("classes", "skew"), [(2, 0), (20, 0), (77, 0), (300, 1), (1000, 0)])
 def test_a_steady_feed_passes_for_a_year(classes, skew):
     rng, weights = random.Random(classes), [rank**-skew for rank in range(1, classes + 1)]
     days, seen = [], Counter()

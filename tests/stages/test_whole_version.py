@@ -55,7 +55,8 @@ def grouped(count, groups, seed=0):
 
 
 def test_too_few_groups_leave_a_split_empty_and_one_waiver_is_enough(project):
-    project.write_day(1, grouped(300, 2)).set(split={"group_by": "user"}, gates={"max_split_skew": None})
+    project.write_day(1, grouped(300, 2)).set(split={"group_by": "user"})
+    project.settings["gates"] = {"max_split_skew": None}
     latest = project.build().version
     with pytest.raises(GateError, match=rf"max_split_skew.*split\.group_by.*split\.resplit_after to {latest}"):
         project.set(gates={"max_split_skew": 2}).build()

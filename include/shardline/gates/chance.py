@@ -4,7 +4,8 @@ import math
 from collections import Counter
 
 SIGMAS = 4.5
-"""A steady feed strays this far less than once in a hundred years of nights."""
+"""Standard deviations. Gates are judged every night, so chance must very seldom reach it."""
+_DEALS = 200
 _SURPRISE = math.log(1e4)
 
 
@@ -16,18 +17,10 @@ def is_unlikely(share: float, expected: float, draws: float) -> bool:
 
 def distance_by_chance(new: Counter[str], old: Counter[str]) -> tuple[float, float]:
     """The mean and standard deviation of the total variation distance, were the same rows dealt out at random."""
-    new_total, old_total = new.total(), old.total()
-    share, mean, variance = new_total / (new_total + old_total), 0.0, 0.0
-    for size, classes in Counter((new + old).values()).items():
-        deviation = _mean_deviation(size, share)
-        mean += classes * deviation
-        variance += classes * (size * share * (1 - share) - deviation**2)
-    scale = (1 / new_total + 1 / old_total) / 2
-    return mean * scale, math.sqrt(max(variance, 0)) * scale
+    import numpy as np
 
-
-def _mean_deviation(draws: int, share: float) -> float:
-    """Of a binomial count, by de Moivre's formula."""
-    above = math.floor(draws * share) + 1
-    ways = math.lgamma(draws + 1) - math.lgamma(above + 1) - math.lgamma(draws - above + 1)
-    return 2 * above * math.exp(ways + above * math.log(share) + (draws - above + 1) * math.log1p(-share))
+    sizes, drawn, others = np.sort(list((new + old).values())), new.total(), old.total()
+    rng = np.random.default_rng(0)
+    deals = (rng.multivariate_hypergeometric(sizes, drawn) for _ in range(_DEALS))
+    distances = np.array([np.abs(deal / drawn - (sizes - deal) / others).sum() / 2 for deal in deals])
+    return float(distances.mean()), float(distances.std())

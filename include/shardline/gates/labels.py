@@ -21,16 +21,18 @@ def drift(evidence: Evidence, limit: float) -> Finding | None:
         return None
     shifts = {label: new[label] / new_total - old[label] / old_total for label in sorted(new | old)}
     distance = sum(map(abs, shifts.values())) / 2
+    most = max(shifts, key=lambda label: abs(shifts[label]))
+    change = f"{most!r} went from {old[most] / old_total:.0%} to {new[most] / new_total:.0%}"
+    if distance <= limit:
+        return Finding(True, f"labels drifted by {distance:.0%}; {change}")
     usual, spread = distance_by_chance(new, old)
     passes = distance - usual <= max(limit * (1 - usual), SIGMAS * spread)
 
     # The noise of many small classes must not hide one that moved.
-    most = max(shifts, key=lambda label: abs(shifts[label]))
     share = (new[most] + old[most]) / (new_total + old_total)
     noise = math.sqrt(share * (1 - share) * (1 / new_total + 1 / old_total))
     passes &= abs(shifts[most]) <= max(limit + noise, SIGMAS * noise)
-    change = f"{most!r} went from {old[most] / old_total:.0%} to {new[most] / new_total:.0%}"
-    return Finding(passes, f"labels drifted by {distance:.0%} ({usual:.0%} is chance); {change}")
+    return Finding(passes, f"labels drifted by {distance:.0%}, where chance gives {usual:.0%}; {change}")
 
 
 def flood(evidence: Evidence, limit: float) -> Finding | None:
