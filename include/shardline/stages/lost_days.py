@@ -86,7 +86,7 @@ def kept_bundles(
     at_hand = {file.uri for bundle, done in zip(bundles, cleaned, strict=True) if done for file in bundle.files}
     refuse(
         (wanted[uri].day for uri in gone - at_hand),
-        f"{artifacts.store.uri('cache')} does not hold their cleaned rows",
+        f"{artifacts.store.uri('cache')} does not hold their rows as this release cleans them",
         " or the cache",
     )
     return [bundle.model_copy(update={"kept": True}) for bundle in bundles]
