@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from shardline.catalog.claims import ledger_key, read_ledger
 from shardline.catalog.garbage import collect_garbage
 from shardline.catalog.history import roll_back
+from shardline.catalog.manifest import FIRST
 from shardline.catalog.verifying import problems_of
-from shardline.errors import GateError, SpecError
+from shardline.errors import DatasetError, GateError, SpecError
 from shardline.spec.operating import Retention
 from shardline.stages import task
 from shardline.storage import open_store
@@ -19,7 +21,10 @@ ONLY_LATEST = Retention(keep=1, keep_days=0)
 
 def test_a_lost_pointer_skips_no_check_and_does_not_let_a_backfill_win(project):
     latest = project.write_day(1, make_rows(100, 1)).write_day(2, make_rows(100, 2)).build().version
-    (pointer := Path(project.out, "latest.json")).unlink()
+    (pointer := Path(project.out, "latest.json")).write_bytes(b"")
+    with pytest.raises(DatasetError, match=r"latest\.json is damaged.*Delete it"):
+        project.build()
+    pointer.unlink()
     with pytest.raises(SpecError, match=f"resplit_after to {latest}"):
         project.set(split={"seed": 7}).build()
     with pytest.raises(GateError, match="max_rows_lost"):
@@ -101,8 +106,10 @@ def test_one_build_mends_every_damaged_file(project, build, damaged, max_length)
         project.write_day(day, [*make_rows(20, day), {"text": "no label"}])
     project.build()
     project.write_day(7, make_rows(20, 7)).set(tokenizer={"max_length": max_length})
+    store = open_store(project.out)
+    ledger = {Path(store.uri(key)) for key in (ledger_key(FIRST), read_ledger(store, FIRST).splits)}
     for path in (path for glob in damaged.split() for path in Path(project.out).glob(glob)):
-        if path.parent.name != "claims" or not path.suffix:
+        if path not in ledger:
             path.write_bytes(path.read_bytes()[:10])
     build(project)
     assert project.version().manifest.rows.kept == 140

@@ -22,7 +22,12 @@ class Pointer(Frozen):
 
 
 def read_pointer(store: Store) -> Pointer | None:
-    return mutable.read(store, KEY, Pointer)
+    try:
+        return mutable.read(store, KEY, Pointer)
+    except DatasetError as error:  # a backup would hide the versions published since
+        raise DatasetError(
+            f"{store.uri(KEY)} is damaged, or not Shardline's. Delete it and build, which writes it again."
+        ) from error
 
 
 def require_pointer(store: Store, pointer: Pointer | None) -> Pointer:

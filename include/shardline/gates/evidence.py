@@ -8,7 +8,8 @@ from datetime import date
 from typing import NamedTuple
 
 ENOUGH_ROWS = 100
-ENOUGH_TO_COMPARE = 50
+ENOUGH_TO_COMPARE = 80
+"""So that a day of 100 records is judged even if some are set aside."""
 
 
 @dataclass
