@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from shardline.catalog.garbage import collect_garbage
+from shardline.catalog.history import roll_back
 from shardline.catalog.tables import decode_table
 from shardline.errors import DatasetError, SpecError
 from shardline.spec.operating import Retention
@@ -115,10 +116,19 @@ def golden(project):
 )
 def test_a_given_file_moves_no_row_without_consent(project, golden, reissued):
     forget_all_that_may_be_forgotten(project)
-    with pytest.raises(SpecError, match=rf"source.splits puts \d+ rows? .*jsonl, line \d.*resplit_after to {golden}"):
+    with pytest.raises(
+        SpecError, match=rf"source.splits, which put \d+ rows? .*jsonl, line \d.*resplit_after to {golden}"
+    ):
         project.write("golden.jsonl", reissued).build()
     assert project.set(split={"resplit_after": golden}).build().splits["test"] == len(reissued)
     assert project.build().unchanged
+
+
+def test_a_rollback_does_not_renew_a_consent(project, golden):
+    second = project.write("golden.jsonl", [member(39)]).set(split={"resplit_after": golden}).build().version
+    roll_back(open_store(project.out), golden)
+    with pytest.raises(SpecError, match=f"resplit_after to {second}"):
+        project.write("golden.jsonl", [member(0)]).build()
 
 
 def test_a_given_file_may_change_where_no_row_moves(project, golden):

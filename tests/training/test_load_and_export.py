@@ -187,15 +187,15 @@ def test_an_export_takes_only_the_versions_own_tokenizer(days, tmp_path):
 
 
 def test_many_classes_become_multi_hot_only_as_rows_are_read(project, tmp_path):
-    rows = [row | {"label": [f"c{n:03}", "common"]} for n, row in zip(cycle(range(300)), make_rows(1200))]
+    rows = [row | {"label": [f"c{n:04}", "common"]} for n, row in zip(cycle(range(1100)), make_rows(4400))]
     project.write("a.jsonl", rows).set(task={"multi_label": True}, split={"ratios": {"train": 1}}).build()
     version, train = project.version(), shardline.load(project.out)["train"]
     given = {row["text"]: row["label"] for row in rows}
     expected = [[float(label in given[text]) for label in version.labels] for text in train["text"]]
-    assert train.data.nbytes < 1200 * 301 * 2
+    assert train.data.nbytes < 4400 * 1101
     assert train[:]["labels"] == train.map(lambda row: row)[:]["labels"] == expected
     assert [list(row["labels"]) for row in shardline.load(project.out, split="train", streaming=True)] == expected
-    assert next(iter(shardline.Loader(project.out, batch_size=1200, shuffle=False)))["labels"].tolist() == expected
+    assert next(iter(shardline.Loader(project.out, batch_size=4400, shuffle=False)))["labels"].tolist() == expected
 
     export(version, tmp_path / "export", megatron=False)
     for form in (train, train.with_format("torch"), datasets.load_from_disk(tmp_path / "export")["train"]):

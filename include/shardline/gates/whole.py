@@ -34,6 +34,8 @@ class Clusters(NamedTuple):
 class Whole:
     day: date
     latest: str | None
+    newest: str | None
+    """Differs during a rollback."""
     splits: Mapping[SplitName, int]
     set_aside: Mapping[str, int]
     rows_due: int
@@ -101,8 +103,8 @@ def split_skew(whole: Whole, limit: float) -> Finding | None:
         if whole.group_by
         else "Rows with one prompt share a split: check the task's columns and split.stratify, or set split.group_by"
     )
-    if whole.latest:
-        fix += f". Published rows keep their splits; to draw them again, set split.resplit_after to {whole.latest}"
+    if whole.newest:
+        fix += f". Published rows keep their splits; to draw them again, set split.resplit_after to {whole.newest}"
     sizes = {
         str(split): abs(shares[split] - (due := whole.ratios[split])) / max(shares[split], due) for split in skewed
     }

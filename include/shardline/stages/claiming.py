@@ -42,7 +42,7 @@ def read_claims(run: Run, ledger: Ledger) -> dict[str, Claimed]:
     }
 
 
-def claims_of_base(run: Run) -> dict[str, Claimed]:
+def claims_of_newest(run: Run) -> dict[str, Claimed]:
     """For a version with no ledger, what its cache still tells. Empty unless that is all of it."""
     found: dict[str, Claimed] = {}
     with suppress(ValueError, KeyError, StopIteration, CacheLost):
@@ -55,9 +55,9 @@ def claims_of_base(run: Run) -> dict[str, Claimed]:
 
 
 def _cached_units(run: Run) -> Iterator[tuple[Any, Any]]:
-    assert run.base
-    descriptors = from_json(run.store.read(memo_key(run.base.id)) or b"")["descriptors"]
-    bundles = dict.fromkeys(unit.key for unit in run.base.units)
+    assert run.newest
+    descriptors = from_json(run.store.read(memo_key(run.newest.id)) or b"")["descriptors"]
+    bundles = dict.fromkeys(unit.key for unit in run.newest.units)
     units = (unit for key in bundles for unit in descriptors[f"cache/cleaned/{key}.json"]["units"])
     selected = next(each for path, each in descriptors.items() if path.startswith("cache/selected/"))
     return zip(units, selected["choices"], strict=True)

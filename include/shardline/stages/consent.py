@@ -26,23 +26,25 @@ def _split_settings(run: Run) -> dict[str, object]:
     return {name: value for name, value in settings.items() if value not in (None, [], {}) and value is not False}
 
 
-def require_consent(run: Run, cleaned: bool = False) -> dict[str, object]:
+def require_consent(run: Run) -> dict[str, object]:
     """Returns the settings for the manifest."""
-    settings, before = _split_settings(run), dict(run.base.split_settings) if run.base else {}
+    settings, before = _split_settings(run), dict(run.newest.split_settings) if run.newest else {}
     before.pop(_ROWS, None)
     changed = sorted(name for name in before | settings if before.get(name) != settings.get(name))
     if changed and is_bound(run):
-        raise refusal(run, f"Changed since version {run.plan.base}: {', '.join(changed)}.")
+        raise refusal(run, ", ".join(changed))
     return settings
 
 
 def is_bound(run: Run) -> bool:
     """Whether there are published splits to keep."""
-    return run.base is not None and run.base.splits_since == run.splits_since
+    return run.newest is not None and run.newest.splits_since == run.splits_since
 
 
-def refusal(run: Run, cause: str) -> SpecError:
+def refusal(run: Run, change: str) -> SpecError:
+    version = run.plan.held_back or run.plan.base
     return SpecError(
-        f"{cause} Rows would move between splits, so models trained on earlier versions would have seen the new test "
-        f"rows. Undo the change, use a new output.uri, or consent by setting split.resplit_after to {run.plan.base}."
+        f"Changed since version {version}: {change}. Rows would move between splits, so models trained on earlier "
+        "versions would have seen the new test rows. Undo the change, use a new output.uri, or consent by setting "
+        f"split.resplit_after to {version}."
     )

@@ -155,6 +155,8 @@ class Plan(Frozen):
     planned_at: datetime
     base: str | None
     """The version that was `latest` at the time."""
+    held_back: str | None
+    """The one that would have been, but for a rollback."""
     tokenizer: TokenizerFacts
     max_length: int
     cleaning: str

@@ -76,6 +76,7 @@ def draft_plan(
         data_date=data_date,
         planned_at=now,
         base=pointer.version if pointer else None,
+        held_back=pointer.held_back if pointer else None,
         tokenizer=tokenizer,
         max_length=max_length_of(spec, tokenizer),
         cleaning=cleaning,
@@ -86,7 +87,7 @@ def draft_plan(
     )
     run = Run(drafted, artifacts, progress)
     run.base = base
-    require_consent(run, cleaned=False)
+    require_consent(run)
     return run, folder
 
 

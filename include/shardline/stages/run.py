@@ -70,12 +70,17 @@ class Run:
         """The version that this run follows."""
         return read_manifest(self.store, self.plan.base) if self.plan.base else None
 
+    @cached_property
+    def newest(self) -> Manifest | None:
+        """The version whose splits hold. A rollback does not undo them, nor renew a consent that they used up."""
+        return read_manifest(self.store, self.plan.held_back) if self.plan.held_back else self.base
+
     @property
     def splits_since(self) -> str:
         """Names the ledger of claims that this run answers to."""
-        if self.base is None:
+        if self.newest is None:
             return FIRST
-        return self.base.id if self.spec.split.resplit_after == self.base.id else self.base.splits_since
+        return self.newest.id if self.spec.split.resplit_after == self.newest.id else self.newest.splits_since
 
     @property
     def published_labels(self) -> list[str]:

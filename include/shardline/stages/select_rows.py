@@ -18,7 +18,7 @@ from shardline.selection.repeats import retracted
 from shardline.selection.rows import Rows, UnitFacts
 from shardline.spec.base import SPLITS
 from shardline.stages.artifacts import REQUESTS_AT_ONCE
-from shardline.stages.claiming import Claimed, claims_of_base, read_claims, write_claims
+from shardline.stages.claiming import Claimed, claims_of_newest, read_claims, write_claims
 from shardline.stages.consent import is_bound, refusal
 from shardline.stages.descriptors import Choice, Selected, Unit
 from shardline.stages.discounting import Discounting
@@ -32,12 +32,12 @@ _ROUNDS = 4
 
 
 def select_rows(run: Run, ledger: Ledger | None, settings: str) -> Selected:
-    claimed = read_claims(run, ledger) if ledger else claims_of_base(run) if is_bound(run) else {}
+    claimed = read_claims(run, ledger) if ledger else claims_of_newest(run) if is_bound(run) else {}
     # With no record of the published splits, only deciding them in the same way again keeps them.
     may_learn = bool(claimed) or not is_bound(run)
     reissued = _splits_reissued(run)
     if not may_learn and run.spec.split.stratify and reissued:
-        raise refusal(run, f"Changed since version {run.plan.base}: the stratified rows.")
+        raise refusal(run, "the stratified rows")
     rows, parts = _load(run, claimed)
     known = ledger.boilerplate if ledger else Boilerplate()
     openings = pass_over_openings(rows, known.openings, may_learn)
@@ -110,7 +110,7 @@ def _mark_retracted(run: Run, rows: Rows) -> None:
 
 def _splits_reissued(run: Run) -> bool:
     """Whether files that decide splits have changed. A new day does not count: a repeat in it is only set aside."""
-    before = {(file.uri, file.pin) for file in run.base.sources if not file.day} if run.base else set()
+    before = {(file.uri, file.pin) for file in run.newest.sources if not file.day} if run.newest else set()
     now = {(file.uri, file.entry.pin) for bundle in run.plan.bundles if not bundle.day for file in bundle.files}
     return bool(run.spec.source.splits or run.spec.split.stratify) and now != before
 
@@ -123,7 +123,7 @@ def _what_moves(run: Run, rows: Rows, moving: Array) -> str:
             places += [f"{row['__file__']}, line {row['__line__']}" for row in first]
     among = "the stratified rows" if run.spec.split.stratify else "the files of source.splits"
     count = counted(int(moving.sum()), "row")
-    return f"A change to {among} puts {count} outside the split that had their text: {some(places[:3])}."
+    return f"{among}, which put {count} outside the split that had their text ({some(places[:3])})"
 
 
 def _choice(run: Run, fate: Array, labels: Array, cells: list[list[str]]) -> Choice:

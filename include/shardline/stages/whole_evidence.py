@@ -28,6 +28,7 @@ def whole_evidence(run: Run, manifest: Manifest, choices: Sequence[Choice]) -> W
     return Whole(
         day=manifest.data_date,
         latest=base.id if base else None,
+        newest=run.newest.id if run.newest else None,
         splits=manifest.splits,
         set_aside=manifest.rows.set_aside,
         rows_due=due.total(),

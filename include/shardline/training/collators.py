@@ -14,7 +14,7 @@ from shardline.catalog.version import Version
 
 Batch = dict[str, NDArray[Any]]
 MODEL_COLUMNS = ("input_ids", "token_type_ids", "labels", "seq_lengths")
-_MOST_STORED_CLASSES = 256
+_MOST_STORED_CLASSES = 1000
 
 
 def keeps_label_ids(version: Version) -> bool:
