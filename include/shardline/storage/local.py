@@ -100,7 +100,8 @@ class LocalStore(Store):
                     if durable:
                         file.flush()
                         os.fsync(file.fileno())
-                        if sys.platform == "linux":  # so that shards do not push the cleaned rows out of memory
+                        # So that shards do not push what the next stage reads out of memory.
+                        if sys.platform == "linux" and key.startswith("shards/"):
                             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
                 draft.replace(path)
             finally:
