@@ -8,8 +8,10 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from shardline.catalog.claims import read_ledger
 from shardline.cleaning.hashing import buffers_of
 from shardline.cleaning.shingles import pairs_of, signatures_from, signatures_of
+from shardline.storage import open_store
 from tests.support.gates import NO_GATES
 
 SMOLLM2 = {"name": "HuggingFaceTB/SmolLM2-135M-Instruct", "max_length": 2048}
@@ -121,6 +123,13 @@ def test_rows_that_have_left_are_signed_again_when_their_template_is_found(proje
     after = splits_by_id(project)
     assert len(after) > 560
     assert all(after.get(key, splits) == splits for key, splits in before.items())
+
+
+def test_a_question_between_stock_phrases_is_no_template(project):
+    texts = [f"{words('asked', 10)} {words(n, 5)}{end}" for n in range(600) for end in ("", "!")]
+    project.settings["gates"] = NO_GATES
+    project.write("a.jsonl", [{"text": text, "label": "a", "id": 0} for text in texts]).build()
+    assert not read_ledger(open_store(project.out), "first").boilerplate.templates
 
 
 def test_many_edited_copies_of_one_text_are_no_template(project):

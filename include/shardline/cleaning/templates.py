@@ -15,6 +15,8 @@ _WORDING = 0.2
 """The share that have a pair of one of its wordings."""
 _TELLING_RUN = 5
 """The pairs that four words make."""
+_LEAST_PAIRS = 16
+"""A shorter text cannot make different rows near copies. It is what they ask, in other frames."""
 _TABLE_BITS = 24
 
 
@@ -30,8 +32,9 @@ def template_of(pairs: Pairs, answers_differ: bool) -> Template | None:
     shared = hashes[having >= _SHARED * count]
     held = np.bincount(once_a_row[np.isin(once_a_row[:, 0], shared), 1], minlength=count)
     runs = _longest_runs(~np.isin(pairs.hashes, shared), pairs.rows, count)
-    filled_in = (held == len(shared)) & (runs >= (1 if answers_differ else _TELLING_RUN))
-    if not len(shared) or 2 * np.count_nonzero(filled_in) < count:
+    mostly_shared = 2 * (np.bincount(once_a_row[:, 1]) - held) <= held
+    filled_in = (held == len(shared)) & mostly_shared & (runs >= (1 if answers_differ else _TELLING_RUN))
+    if len(shared) < _LEAST_PAIRS or 2 * np.count_nonzero(filled_in) < count:
         return None
     wordings = hashes[having >= max(CROWD_ROWS, _WORDING * count)]
     (signature,) = signatures_from(Pairs(shared, np.zeros(len(shared), np.int32)), 1)
