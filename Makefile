@@ -26,7 +26,7 @@ test: install-dev
 	"$(BIN)/pytest" -n 2 --dist loadfile
 
 integration: install-dev  ## Needs the servers that scripts/install-services installs
-	"$(BIN)/pytest" tests/integration
+	"$(BIN)/pytest" -n 2 --dist loadfile tests/integration
 
 fuzz: install-dev  ## Random input for the readers and kernels, with bounds checks on
 	"$(BIN)/python" -m tests.fuzz $(FUZZ)

@@ -9,6 +9,7 @@ from tests.support.project import BIN, Project, make_rows
 
 def test_four_backfills_race(tmp_path, bucket):
     project = Project(tmp_path, f"{bucket}/raw", f"{bucket}/out").set(source={"window_days": 1})
+    project.settings["gates"] = {"max_label_drift": None}  # each day brings its own labels
     rows = {
         day: make_rows(80, day, ["old", label]) for day, label in enumerate(["old", "red", "old", "blue", "old"], 1)
     }
