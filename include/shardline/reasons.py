@@ -21,6 +21,14 @@ class Reason(StrEnum):
     NO_ANSWER = "no_answer"
     TEMPLATE_ERROR = "template_error"
     ANSWERS_NOT_FOUND = "answers_not_found"
+    NO_STOP_TOKEN = "no_stop_token"
+    MESSAGE_LEFT_OUT = "message_left_out"
+    SYSTEM_LEFT_OUT = "system_prompt_left_out"
+    TOOLS_LEFT_OUT = "tools_left_out"
+    CALL_LEFT_OUT = "tool_call_left_out"
+    RESULT_LEFT_OUT = "tool_result_left_out"
+    REASONING_LEFT_OUT = "reasoning_left_out"
+    INDENT_LEFT_OUT = "indentation_left_out"
     MISSING_GROUP = "missing_group"
     BAD_DATE = "bad_date"
 
@@ -28,6 +36,7 @@ class Reason(StrEnum):
     BLANK_LINE = "blank_line"
     ABOVE_HEADER = "above_header"
     UNLABELLED = "unlabelled"
+    DO_NOT_TRAIN = "do_not_train"
     TOO_SHORT = "too_short"
     TOO_LONG = "too_long"
     OVER_MAX_LENGTH = "over_max_length"
@@ -49,7 +58,26 @@ _ORDER = list(Reason)
 FAULTS = frozenset(_ORDER[: _ORDER.index(Reason.REPEATED_HEADER)])
 """The reasons that mean something is wrong with the input, as opposed to a repeat or a filter that the spec chose."""
 
+TEMPLATE_FAULTS = _ORDER[_ORDER.index(Reason.TEMPLATE_ERROR) : _ORDER.index(Reason.INDENT_LEFT_OUT) + 1]
+"""Those that show only once a row meets the chat template."""
+
+_LEFT_OUT = {
+    Reason.MESSAGE_LEFT_OUT: "a message",
+    Reason.SYSTEM_LEFT_OUT: "their system prompt",
+    Reason.TOOLS_LEFT_OUT: "the definitions of their tools",
+    Reason.CALL_LEFT_OUT: "a tool call",
+    Reason.RESULT_LEFT_OUT: "a tool's result",
+    Reason.REASONING_LEFT_OUT: "the reasoning of the last answer",
+    Reason.INDENT_LEFT_OUT: "the indentation of an answer's first line",
+}
+
 ADVICE: dict[str, str] = {
+    **{
+        reason: f"The chat template leaves out {what}. Set task.chat_template to one that renders it."
+        for reason, what in _LEFT_OUT.items()
+    },
+    Reason.NO_STOP_TOKEN: "The chat template ends an answer with no token. Set task.chat_template to one that has it.",
+    Reason.DO_NOT_TRAIN: "They are marked as not to be trained on.",
     Reason.BROKEN_QUOTE: "If a backslash escapes quotes, set source.escape. If they are text, set source.quote: none.",
     Reason.WRONG_FIELD_COUNT: "If the header lacks a column's name, list all of them in source.columns.",
     Reason.BAD_MESSAGES: "Each message needs a known role, and text for its content.",

@@ -7,7 +7,7 @@ import torch
 
 import shardline
 from shardline.errors import GateError, InputError, SpecError
-from shardline.kinds.chat_template import ChatTemplate
+from shardline.kinds.rendering.template import ChatTemplate
 from shardline.spec import load_spec
 from shardline.stages.runner import build
 from shardline.training.collators import Collator
@@ -62,7 +62,7 @@ def test_ids_and_masks_equal_apply_chat_template(project, with_kernels, style, h
         templates.marked(template) if has_markers else None if style == "SMOLLM2_MARKED" else templates.plain(template)
     )
     records = [{"messages": each} for each in CHATS]
-    records += [{"messages": WITH_CALL, "tools": [CALL]}] * (style != "SMOLLM2_MARKED")
+    records += [{"messages": WITH_CALL, "tools": [CALL] if style == "QWEN3" else None}] * (style != "SMOLLM2_MARKED")
     rows = in_order(generative(project, records, kind="chat", chat_template=ours))
     for row, record in zip(rows, records, strict=True):
         apply = auto_tokenizer(SMOL).apply_chat_template
@@ -107,7 +107,7 @@ def test_chats_that_cannot_be_trained_on_are_set_aside(project):
         "{{ bos_token }}", "{{ messages[-1].content if 'echo' in messages[0].content }}"
     )
     bad = {
-        "special_token": chat("Spell it", "It is <|im_end|>"),
+        "special_token": chat("Spell it", "It is <|im_end|>, I think"),
         "no_answer": chat("Anyone?"),
         "empty_text": chat("Well?", " "),
         "bad_messages": chat([{"type": "image"}], "A cat"),
@@ -272,16 +272,19 @@ def test_an_answer_does_not_run_on_to_the_end_token_of_a_later_turn(project):
     template = (
         "{% for m in messages %}{{ m.role + ':\\n' + m.content + (eos_token if loop.last else '\\n') }}{% endfor %}"
     )
-    records = [{"messages": chat("a", "b", "c")}, {"messages": chat("d", "e", "f", "g")}]
-    rows = in_order(generative(project, records, kind="chat", chat_template=template))
-    assert list(map(trained, rows)) == [["b"], ["e", "g<|im_end|>"]]
+    records = [{"messages": chat("a", "b", "c")}, {"messages": chat("d", "e", "f", "g")}, {"messages": chat("g", "h")}]
+    rows = in_order(generative(project, records, kind="chat", chat_template=template).set(gates={"max_rejected": 1}))
+    assert (list(map(trained, rows)), project.rejects()) == (
+        [["h<|im_end|>"]],
+        [(1, "no_stop_token"), (2, "no_stop_token")],
+    )
 
 
 def test_a_system_column_is_used_and_a_call_that_the_template_drops_is_set_aside(project):
     records = [{"messages": CHATS[0], "system": "Be formal."}, {"messages": WITH_CALL}]
     (row,) = in_order(generative(project, records, kind="chat"))
     assert "system\nBe formal.<|im_end|>" in auto_tokenizer(SMOL).decode(row["input_ids"])
-    assert project.rejects() == [(2, "template_error")]
+    assert project.rejects() == [(2, "tool_call_left_out")]
 
 
 @pytest.mark.parametrize("style", [templates.QWEN3, templates.MISTRAL])

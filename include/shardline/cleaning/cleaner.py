@@ -33,6 +33,7 @@ class CleanBatch(NamedTuple):
     retractions: pa.Table
     rejects: pa.Table
     rewritten: Counter[str]
+    unknown_keys: Counter[str]
     read: int
 
 
@@ -67,6 +68,7 @@ class Cleaner:
             self._retractions(sieve),
             pa.concat_tables(rejects),
             sieve.rewritten,
+            sieve.unknown_keys,
             read=len(records) + len(unparsed),
         )
 

@@ -27,6 +27,8 @@ class Sieve:
         self.source_columns = list(self.frame.columns)
         self.rewritten: Counter[str] = Counter()
         """Texts that each rule changed."""
+        self.unknown_keys: Counter[str] = Counter()
+        """How often each key was met whose meaning is not known, or cannot be honoured."""
         self._reasons = np.full(len(records), _KEPT, np.int8)
 
     @property
@@ -49,6 +51,11 @@ class Sieve:
 
     def replace(self, name: str, texts: pa.Array) -> None:
         self.frame[name] = pd.array(texts, dtype="str")
+
+    def add(self, name: str, texts: pa.Array) -> None:
+        """A column that is stored with the source's own."""
+        self.replace(name, texts)
+        self.source_columns.append(name)
 
     def counted(self, rule: str, before: pa.Array, after: pa.Array) -> pa.Array:
         if after is not before:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,8 +11,9 @@ import numpy as np
 from shardline.errors import InputError
 from shardline.formats import cells as c
 from shardline.formats import json_scan
-from shardline.formats.records import Column, Holds, Records
+from shardline.formats.records import MESSAGE_LIST, Column, Holds, Records
 from shardline.formats.text_stream import TextStream
+from shardline.jit import Array
 
 STARTS_LIKE_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]])')
 _RECORDS_SPAN_LINES = re.compile(rb'\s*(\[\s*([\[\]{"]|null)|\{[ \t]*[\r\n])')
@@ -44,6 +45,7 @@ def read_json(stream: TextStream) -> Iterator[Records]:
                 request.found.update(column.name for column, seen in zip(request.columns, present, strict=True) if seen)
                 start, stop = records[parsed.argmax(), : c.LINE]
                 example = example or stream.text[start:stop].tobytes()
+            _refuse_other_nesting(stream, records[:count], cells[:count], request.columns)
             only_wrong_types &= bool((records[:count, c.FAULT] == c.WRONG_TYPE).all())
             sound_count, record_count = sound_count + int(parsed.sum()), record_count + count
             yield c.collect(stream, records[:count], cells[:count], request.columns, c.BACKSLASH, c.BACKSLASH)
@@ -53,13 +55,22 @@ def read_json(stream: TextStream) -> Iterator[Records]:
     if record_count and only_wrong_types:
         raise InputError(
             f"{request.uri} has lists or objects where one value is expected. Name a nested field by its dotted path, "
-            'set task.multi_label for lists of labels, or save one object a row (in pandas, orient="records").'
+            "set task.multi_label for lists of labels or task.prompt to chat for lists of messages, "
+            'or save one object a row (in pandas, orient="records").'
         )
+
+
+def _refuse_other_nesting(stream: TextStream, records: Array, cells: Array, columns: Sequence[Column]) -> None:
+    """Once it is text, a list that holds no messages could not be told from an answer that is written in JSON."""
+    for number in (number for number, column in enumerate(columns) if column.holds is Holds.MESSAGES):
+        for row in np.flatnonzero((cells[:, number, 2] == c.NESTED) & (records[:, c.FAULT] == 0)):
+            if not MESSAGE_LIST.match(stream.text[cells[row, number, 0] : cells[row, number, 1]].tobytes().decode()):
+                records[row, c.FAULT] = c.WRONG_TYPE
 
 
 @lru_cache
 def _wanted(columns: tuple[Column, ...]) -> json_scan.Wanted:
-    return json_scan.wanted_fields([column.name for column in columns], [c.holds is Holds.ANYTHING for c in columns])
+    return json_scan.wanted_fields([column.name for column in columns], [column.may_nest for column in columns])
 
 
 def _require_columns(stream: TextStream, record_count: int, sound_count: int, example: bytes) -> None:

@@ -111,9 +111,14 @@ def _without_nulls(value: object) -> object:
     return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
+def _holds_messages(kind: pa.DataType) -> bool:
+    item = getattr(kind, "value_type", kind)
+    return item != kind and pa.types.is_struct(item) and not {"role", "from"}.isdisjoint(item.names)
+
+
 def _as_text(request: Request, column: Column, values: pa.Array) -> pa.Array:
     if pa.types.is_nested(values.type):
-        if column.holds is not Holds.ANYTHING:
+        if column.holds is not Holds.ANYTHING and not (column.may_nest and _holds_messages(values.type)):
             raise InputError(f"{request.uri}: the column {column.name!r} holds {values.type}. Name a column of text.")
         try:
             nested = values.to_pylist()

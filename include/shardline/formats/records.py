@@ -16,6 +16,7 @@ from shardline.spec.source import Layout
 
 BLOCK_BYTES = 8 << 20
 MAX_RECORD_BYTES = 64 << 20
+MESSAGE_LIST = re.compile(r"""\s*\[\s*\{(?=.*?["'](?:role|from)["']\s*:)""", re.DOTALL)
 
 
 class Holds(Enum):
@@ -26,6 +27,8 @@ class Holds(Enum):
     """Such as a group: the JSON numbers 1 and 1.0 are both "1"."""
     LABEL = "label"
     """A key with few values, by which a line can be told to be a record."""
+    MESSAGES = "messages"
+    """Text, or a list of messages as JSON."""
     ANYTHING = "anything"
     """Lists and objects too, as JSON."""
 
@@ -34,6 +37,10 @@ class Column(NamedTuple):
     name: str
     holds: Holds = Holds.TEXT
     required: bool = True
+
+    @property
+    def may_nest(self) -> bool:
+        return self.holds in (Holds.MESSAGES, Holds.ANYTHING)
 
 
 class Reject(NamedTuple):

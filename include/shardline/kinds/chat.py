@@ -1,5 +1,6 @@
-"""Conversations, as `messages` or ShareGPT `conversations`."""
+"""Conversations, as `messages`, ShareGPT's `conversations`, or TRL's `prompt` and `completion`."""
 
+from functools import partial
 from typing import override
 
 import numpy as np
@@ -13,9 +14,9 @@ from shardline.cleaning.sieve import Sieve
 from shardline.formats import Column, Holds
 from shardline.formats.json_text import json_column
 from shardline.kinds.base import Tools
-from shardline.kinds.chat_template import Message
-from shardline.kinds.conversations import prompts_of, read_conversation
+from shardline.kinds.conversations import Message, prompts_of, read_conversation
 from shardline.kinds.dialogue import CHAT_FRAMING, Dialogue
+from shardline.kinds.training_marks import ROW_MARKS
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks import Chat
@@ -32,11 +33,11 @@ class ChatKind(Dialogue):
         super().__init__(spec, task)
         self._task, self._messages = task, task.prompt_columns[0]
         named = [Column(name, Holds.ANYTHING, required=task.messages is not None) for name in task.prompt_columns]
-        self.task_columns = [
-            *named,
-            Column(task.tools, Holds.ANYTHING, False),
-            Column(task.system, Holds.ANYTHING, False),
-        ]
+        self.task_columns = named
+        self._add_side_columns(task.tools, task.system)
+        self._functions = self._add_side_columns("functions")
+        self._exchange = [] if task.messages else self._add_side_columns("prompt", "completion")
+        self._marks = self._add_side_columns(*ROW_MARKS)
         self.identity, self.prompt, self.later_prompts = [self._messages, task.tools], _PROMPTS[:1], _PROMPTS[1:]
         self.answer, self.prose = [_ANSWERS], [_ALL_TEXT]
 
@@ -47,15 +48,20 @@ class ChatKind(Dialogue):
             frame[self._messages] = frame[self._messages].fillna(frame[other])
             if other not in self.spec.output.keep:
                 frame[other] = pd.array([None] * len(frame), dtype="str")
-        frame[self._task.tools] = frame[self._task.tools].where(~frame[self._task.tools].str.strip().isin(["", "[]"]))
-        self._store(sieve, self._read(sieve))
+        for other in self._functions:
+            frame[self._task.tools] = frame[self._task.tools].fillna(frame[other])
+        self._set_aside_unwanted(sieve, self._marks)
+        names = self._messages, self._task.system, *self._exchange
+        read = partial(read_conversation, unknown_keys=sieve.unknown_keys)
+        rows = zip(*(sieve.column(name).to_pylist() for name in names), strict=True)
+        self._store(sieve, self._sifted(sieve, [read(*row) for row in rows]))
 
-    def _read(self, sieve: Sieve) -> list[list[Message]]:
-        cells, systems = (sieve.column(name).to_pylist() for name in (self._messages, self._task.system))
-        outcomes = list(map(read_conversation, cells, systems, strict=True))
+    def _read_again(self, sieve: Sieve) -> list[list[Message]]:
+        return self._sifted(sieve, [read_conversation(cell) for cell in sieve.column(self._messages).to_pylist()])
+
+    def _sifted(self, sieve: Sieve, outcomes: list[list[Message] | Reason]) -> list[list[Message]]:
         sieve.set_aside_each([each if isinstance(each, Reason) else None for each in outcomes])
-        if (tools := sieve.frame[self._task.tools]).notna().any():
-            sieve.set_aside([not _is_tool_list(cell) for cell in pa.array(tools).to_pylist()], Reason.BAD_MESSAGES)
+        self._read_tools(sieve, self._task.tools)
         return [[] if isinstance(each, Reason) else each for each in outcomes]
 
     def _store(self, sieve: Sieve, chats: list[list[Message]]) -> None:
@@ -77,13 +83,9 @@ class ChatKind(Dialogue):
     def clean(self, sieve: Sieve, rules: Rules) -> None:
         if rules.changes_text:
             rules.map(sieve)
-            chats = self._read(sieve)
-            messages = [message for chat in chats for message in chat]
-            contents = rules.rewritten(sieve, pa.array([message["content"] for message in messages], pa.large_string()))
-            for message, content in zip(messages, contents.to_pylist(), strict=True):
-                message["content"] = content.strip()
+            self._rewrite_messages(sieve, rules, chats := self._read_again(sieve))
             self._store(sieve, chats)
-            self._read(sieve)  # a rule may have emptied an answer
+            self._read_again(sieve)  # a rule may have emptied an answer
             rules.redact(sieve)
         rules.judge(sieve, [_ALL_TEXT])
 
@@ -105,10 +107,3 @@ def _texts_of(chats: list[list[Message]], with_answers: bool) -> dict[str, list[
     if with_answers:
         texts[_ANSWERS] = ["\n".join([m["content"] for m in chat if m["role"] == "assistant"]) for chat in chats]
     return texts
-
-
-def _is_tool_list(cell: str | None) -> bool:
-    try:
-        return cell is None or isinstance(orjson.loads(cell), list)
-    except orjson.JSONDecodeError:
-        return False

@@ -3,17 +3,25 @@
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, override
 
 import numpy as np
+import orjson
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardline.cleaning.rules import Rules
+from shardline.cleaning.sieve import Sieve
+from shardline.cleaning.trimming import trimmed
 from shardline.errors import SpecError
+from shardline.formats import Column, Holds
 from shardline.kinds.base import REASON, Kind, Tools
-from shardline.kinds.chat_template import MARK, RESERVED, AnswersNotFound, ChatTemplate, Message
-from shardline.kinds.conversations import tool_names, without_last_answer
+from shardline.kinds.conversations import Message, without_last_answer
+from shardline.kinds.literals import parse_literal
+from shardline.kinds.rendering import RESERVED, Renderer
+from shardline.kinds.training_marks import ROW_MARKS
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks import Chat, Instruction
@@ -25,7 +33,6 @@ from shardline.tokenization.reference import Framing
 PARTS = pa.list_(pa.large_string())
 CHAT_FRAMING = Framing(add_special_tokens=False, parse_special_tokens=True)
 """A chat template writes the special tokens itself. Adding them too would double the BOS."""
-_MANY_MESSAGES = 64
 _FEW_ANSWERS = 8
 """Dropping these one at a time, for all chats together, is quicker than a search in each."""
 
@@ -34,7 +41,37 @@ class Dialogue(Kind):
     def __init__(self, spec: Spec, task: Chat | Instruction) -> None:
         super().__init__(spec)
         self._options = task
-        self._template = lru_cache(2)(self._compile)
+        self._renderer = lru_cache(2)(self._compile)
+
+    def _add_side_columns(self, *names: str) -> list[str]:
+        """Read these too where files have them, unless the task uses them for something else. Returns those read."""
+        taken = {column.name for column in self.task_columns}
+        added = [name for name in names if name not in taken]
+        self.task_columns += [Column(name, Holds.ANYTHING, required=False) for name in added]
+        return added
+
+    def _set_aside_unwanted(self, sieve: Sieve, marks: Sequence[str]) -> None:
+        for name in marks:
+            if (cells := sieve.frame[name]).notna().any():
+                cells = cells.str.strip().str.lower()
+                sieve.set_aside(cells.isin(ROW_MARKS[name]), Reason.DO_NOT_TRAIN)
+                if unclear := int((cells[sieve.standing] == "0").sum()):
+                    sieve.unknown_keys[name] += unclear
+
+    def _read_tools(self, sieve: Sieve, name: str) -> None:
+        if sieve.frame[name].notna().any():
+            cells = sieve.column(name).to_pylist()
+            read = list(map(cache(_tool_list), cells))
+            sieve.set_aside([each is None for each in read], Reason.BAD_MESSAGES)
+            sieve.frame[name] = pd.array(
+                [cell if each is None else each or None for cell, each in zip(cells, read, strict=True)], "str"
+            )
+
+    def _rewrite_messages(self, sieve: Sieve, rules: Rules, chats: Sequence[list[Message]]) -> None:
+        messages = [message for chat in chats for message in chat if message["content"]]
+        contents = rules.rewritten(sieve, pa.array([message["content"] for message in messages], pa.large_string()))
+        for message, content in zip(messages, contents.to_pylist(), strict=True):
+            message["content"] = trimmed(content)
 
     @override
     def arrange(self, examples: pa.Table, max_length: int) -> pa.Table:
@@ -57,12 +94,17 @@ class Dialogue(Kind):
 
     def _encode_chats(self, chats: list[tuple[list[Message], Any]], content: Sequence[Any], tools: Tools) -> pa.Table:
         """`content` is columns of all the text that the chats have."""
-        specials = [] if self.spec.tokenizer.parse_special_tokens else _special_tokens(tools)
-        pattern = "|".join([RESERVED, *(re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", token) for token in specials)])
-        spelt = np.logical_or.reduce(
-            [np.asarray(pc.match_substring_regex(c, pattern).fill_null(False)) for c in content]
-        )
-        table = self._render_and_encode([None if bad else chat for chat, bad in zip(chats, spelt, strict=True)], tools)
+        specials = _special_tokens(tools)
+        spelling = [np.asarray(pc.match_substring_regex(each, _any_of(specials)).fill_null(False)) for each in content]
+        parsed = self.spec.tokenizer.parse_special_tokens
+        allowed = parsed if isinstance(parsed, list) else specials * parsed
+        forbidden = re.compile(_any_of([token for token in specials if token not in allowed]))
+        usable: list[tuple[list[Message], Any] | None] = list(chats)
+        for row in np.flatnonzero(np.logical_or.reduce(spelling)).tolist():
+            self._strip_frame_tokens(*chats[row], tools)
+            if forbidden.search(orjson.dumps(chats[row]).decode()):
+                usable[row] = None
+        table = self._render_and_encode(usable, tools)
         while getattr(self._options, "too_long", None) == "cut":
             over = np.flatnonzero(pc.equal(table[REASON], Reason.OVER_MAX_LENGTH).fill_null(False)).tolist()
             if not (over := [row for row in over if without_last_answer(chats[row][0])]):
@@ -72,19 +114,28 @@ class Dialogue(Kind):
             table = with_rows(table, np.array(over), self._render_and_encode([chats[row] for row in over], tools))
         return table
 
+    def _strip_frame_tokens(self, messages: list[Message], tools_given: Any, tools: Tools) -> None:
+        """The template writes the start and the stop tokens itself."""
+        start = tools.tokenizer.special_tokens.get("bos_token", [""])[0]
+        messages[0]["content"] = messages[0]["content"].removeprefix(start)
+        stops = self._renderer(tools, tools_given is not None).stop_tokens
+        for answer in (message for message in messages if message["role"] == "assistant"):
+            while stop := next(filter(answer["content"].endswith, stops), None):
+                answer["content"] = answer["content"].removesuffix(stop).rstrip()
+
     def _shortened(self, messages: list[Message], tools_given: Any, tools: Tools) -> list[Message]:
         """Without its last answer, and without every turn that could not fit however short its answer were."""
         messages = without_last_answer(messages)
         answers = [number for number, message in enumerate(messages) if message["role"] == "assistant"]
-        template = self._template(tools, tools_given is not None)
+        renderer = self._renderer(tools, tools_given is not None)
 
         # Without the answer, since templates keep the reasoning of only the last, and so a longer chat may be shorter.
         def cannot_fit(answer: int) -> bool:
             try:
-                text = template.render([*messages[:answer], {"role": "assistant", "content": ""}], tools_given)
+                text = renderer.text([*messages[:answer], {"role": "assistant", "content": ""}], tools_given)
             except Exception:  # the real answer may have what the template needs
                 return False
-            return _overflows(text.replace(MARK, ""), tools)
+            return _overflows(text, tools)
 
         if len(answers) <= _FEW_ANSWERS or not cannot_fit(answers[-1]):
             return messages
@@ -96,38 +147,29 @@ class Dialogue(Kind):
         return self._encode_parts(parts, [each if isinstance(each, Reason) else None for each in outcomes], tools)
 
     def _parts(self, messages: list[Message], tools_given: Any, tools: Tools) -> list[str] | Reason:
-        template = self._template(tools, tools_given is not None)
-        try:
-            if self._options.train_on == "all":
-                return [template.render(messages, tools_given).replace(MARK, "")]
-            # The search for answers renders the whole chat once for each of them.
-            if len(messages) > _MANY_MESSAGES and _overflows(
-                template.render(messages, tools_given).replace(MARK, ""), tools
-            ):
-                return Reason.OVER_MAX_LENGTH
-            parts = template.parts(messages, tools_given)
-        except AnswersNotFound:
-            return Reason.ANSWERS_NOT_FOUND
-        except Exception:  # templates raise on purpose, and trip over messages that they do not expect
-            return Reason.TEMPLATE_ERROR
-        answers = [message for message in messages if message["role"] == "assistant"]
-        if any(len(answer) > 2 for answer in answers):
-            if not all(name in "".join(parts[1::2]) for answer in answers for name in tool_names(answer)):
-                return Reason.TEMPLATE_ERROR  # it leaves tool calls out, which would teach the model to say nothing
-            unwanted = [2 * number + 1 for number, answer in enumerate(answers) if answer.get("weight") == 0]
-            if unwanted and len(answers) != len(parts) // 2:
-                return Reason.ANSWERS_NOT_FOUND
-            for answer in unwanted:
-                parts[answer - 1 : answer + 1] = parts[answer - 1] + parts[answer], ""
-        return ["".join(parts[:-2]), *parts[-2:]] if self._options.train_on == "last_answer" else parts
+        return self._renderer(tools, tools_given is not None).parts(messages, tools_given)
 
-    def _compile(self, tools: Tools, with_tools: bool) -> ChatTemplate:
+    def _compile(self, tools: Tools, with_tools: bool) -> Renderer:
         own = tools.tokenizer.chat_templates
         source = self._options.chat_template or (with_tools and own.get("tool_use")) or own.get("default")
         if not source:
             raise SpecError(f"{tools.tokenizer.name} has no chat template. Give one in task.chat_template.")
         variables = {role: token for role, (token, _) in tools.tokenizer.special_tokens.items()}
-        return ChatTemplate(source, variables, _special_tokens(tools))
+        return Renderer(source, variables, _special_tokens(tools), last_only=self._options.train_on != "answers")
+
+
+def _tool_list(cell: str | None) -> str | None:
+    """As JSON. Empty if there are no tools, and None if the cell is no list."""
+    try:
+        tools = parse_literal(cell) if cell and cell.strip() else []
+    except ValueError:
+        return None
+    return (orjson.dumps(tools).decode() if tools else "") if isinstance(tools, list) else None
+
+
+def _any_of(tokens: Sequence[str]) -> str:
+    """A pattern, for Arrow and for `re`, of these and of the characters that rendering keeps for itself."""
+    return "|".join([RESERVED, *(re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", token) for token in tokens)])
 
 
 def _overflows(text: str, tools: Tools) -> bool:

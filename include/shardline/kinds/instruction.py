@@ -1,23 +1,30 @@
 """An instruction, an optional input, and the output to learn."""
 
 import re
-from typing import override
+from typing import Any, override
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.catalog.manifest import TokenizerFacts
 from shardline.cleaning.rules import Rules
-from shardline.cleaning.sieve import Sieve
-from shardline.errors import SpecError
-from shardline.formats import Column
+from shardline.cleaning.sieve import FILE, LINE, Sieve
+from shardline.errors import InputError, SpecError
+from shardline.formats import Column, Holds
+from shardline.formats.json_text import json_column
 from shardline.kinds.base import Tools
+from shardline.kinds.conversations import Message, judged, read_exchange, read_history, with_system
 from shardline.kinds.dialogue import CHAT_FRAMING, Dialogue
+from shardline.kinds.training_marks import ROW_MARKS
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks import Instruction
 from shardline.tokenization.reference import Framing
+
+_TURNS = "__turns__"
+_STARTS_LIKE_TURNS = r"\s*\[\s*(?:[\[{]|array\()"
 
 # With input, and without. Models tuned on Stanford's Alpaca data expect these words exactly.
 _REQUEST = "Write a response that appropriately completes the request.\n\n### Instruction:\n{instruction}\n\n"
@@ -37,9 +44,18 @@ class InstructionKind(Dialogue):
         super().__init__(spec, task)
         self._task = task
         named_input = task.input != "input"  # then its absence is a mistake
-        self.task_columns = [Column(task.instruction), Column(task.input, required=named_input), Column(task.output)]
+        holds = Holds.MESSAGES if task.prompt == "chat" else Holds.TEXT
+        self.task_columns = [
+            Column(task.instruction, holds),
+            Column(task.input, required=named_input),
+            Column(task.output, holds),
+        ]
+        self._system, self._history = self._add_side_columns("system"), self._add_side_columns("history")
+        self._tools = self._add_side_columns("tools") if task.prompt == "chat" else []
+        self._marks = self._add_side_columns(*ROW_MARKS)
         self.prompt, self.answer = [task.instruction, task.input], [task.output]
-        self.identity = self.prose = [*self.prompt, task.output]
+        self.prose = [*self.prompt, task.output, *self._system]
+        self.identity = [*self.prose, _TURNS, *self._tools]
         own = task.template and (task.template, task.template_without_input or task.template)
         self._with_input, self._without_input = own or _PROMPTS[task.prompt]
 
@@ -48,12 +64,60 @@ class InstructionKind(Dialogue):
         sieve.set_aside(
             sieve.frame[[self._task.instruction, self._task.output]].isna().any(axis="columns"), Reason.MISSING_TEXT
         )
-        sieve.frame[self._task.input] = sieve.frame[self._task.input].fillna("")
+        for name in (self._task.input, *self._system):
+            sieve.frame[name] = sieve.frame[name].fillna("")
+        self._set_aside_unwanted(sieve, self._marks)
+        for name in self._tools:
+            self._read_tools(sieve, name)
+        sieve.add(_TURNS, json_column(self._read_turns(sieve)))
+
+    def _read_turns(self, sieve: Sieve) -> list[list[Message] | None]:
+        """The rows that are more than a question and an answer. Those two stay in their columns, and are null here."""
+        frame, task = sieve.frame, self._task
+        has_list = np.zeros(len(frame), bool)
+        for name in self._history + [task.instruction, task.output] * (task.prompt == "chat"):
+            has_list |= frame[name].str.match(_STARTS_LIKE_TURNS).to_numpy(bool)
+        turns: list[list[Message] | None] = [None] * len(frame)
+        if not len(rows := np.flatnonzero(has_list & sieve.standing)):
+            return turns
+        instructions, outputs, *histories = (
+            sieve.column(name).to_pylist() for name in (task.instruction, task.output, *self._history)
+        )
+        reasons: list[Reason | None] = [None] * len(frame)
+        for row in rows:
+            try:
+                cells = [each[row] for each in histories if re.match(_STARTS_LIKE_TURNS, each[row] or "")]
+                history = [message for cell in cells for message in read_history(cell, sieve.unknown_keys)]
+                chat = judged(history + read_exchange(instructions[row], outputs[row], sieve.unknown_keys))
+            except ValueError:
+                chat = Reason.BAD_MESSAGES
+            if isinstance(chat, Reason) or not (questions := [each for each in chat if each["role"] == "user"]):
+                reasons[row] = chat if isinstance(chat, Reason) else Reason.BAD_MESSAGES
+                continue
+            if task.prompt != "chat":
+                raise InputError(
+                    f"{sieve.records[FILE][row]}, line {sieve.records[LINE][row]}: its history holds earlier turns, "
+                    "which only a chat template can write. Set task.prompt to chat."
+                )
+            instructions[row], questions[-1]["content"] = questions[-1]["content"], None
+            if chat[-1]["content"] and chat[-1]["role"] == "assistant":
+                outputs[row], chat[-1]["content"] = chat[-1]["content"], None
+            turns[row] = chat
+        sieve.set_aside_each(reasons)
+        for name, cells in ((task.instruction, instructions), (task.output, outputs)):
+            sieve.replace(name, pa.array(cells, pa.large_string()))
+        return turns
 
     @override
     def clean(self, sieve: Sieve, rules: Rules) -> None:
-        rules.rewrite(sieve, self.identity)
-        sieve.frame[self._task.input] = inputs = sieve.frame[self._task.input].fillna("")
+        if rules.changes_text and sieve.frame[_TURNS].notna().any():
+            chats = [cell and orjson.loads(cell) for cell in sieve.column(_TURNS).to_pylist()]
+            self._rewrite_messages(sieve, rules, list(filter(None, chats)))
+            sieve.replace(_TURNS, json_column(chats))
+        rules.rewrite(sieve, self.prose)
+        for name in (self._task.input, *self._system):
+            sieve.frame[name] = sieve.frame[name].fillna("")
+        inputs = sieve.frame[self._task.input]
         rules.judge(sieve, [self._task.instruction, self._task.output], also=[self._task.input])
         if "{input}" not in self._with_input and (inputs[sieve.standing] != "").any():
             raise SpecError(
@@ -70,20 +134,37 @@ class InstructionKind(Dialogue):
         prompts = pc.if_else(has_input, self._filled(self._with_input, rows), self._filled(self._without_input, rows))
         outputs = rows[self._task.output]
         if self._task.prompt == "chat":
-            system = [{"role": "system", "content": self._task.system}] if self._task.system else []
-            chats = [
-                ([*system, {"role": "user", "content": prompt}, {"role": "assistant", "content": output}], None)
-                for prompt, output in zip(prompts.to_pylist(), outputs.to_pylist(), strict=True)
-            ]
-            return self._encode_chats(chats, [prompts, outputs], tools)
+            return self._encode_as_chats(prompts, rows, tools)
+        for name in self._system:
+            prompts = pc.if_else(pc.equal(rows[name], ""), prompts, _joined(rows[name], "\n\n", prompts))
         in_turn = pa.concat_arrays([*prompts.chunks, *outputs.chunks]).take(
             np.arange(2 * len(rows)).reshape(2, -1).T.ravel()
         )
         parts = pa.ListArray.from_arrays(np.arange(0, 2 * len(rows) + 1, 2, dtype=np.int32), in_turn)
         return self._encode_parts(parts, [None] * len(rows), tools)
 
+    def _encode_as_chats(self, prompts: pa.ChunkedArray, rows: pa.Table, tools: Tools) -> pa.Table:
+        def chat(prompt: str, output: str, turns: str | None, system: str | None, given: str | None) -> Any:
+            messages = (
+                orjson.loads(turns)
+                if turns
+                else [{"role": "user", "content": None}, {"role": "assistant", "content": None}]
+            )
+            for message in messages:
+                if message["content"] is None:
+                    message["content"] = prompt if message["role"] == "user" else output
+            return with_system(messages, system or self._task.system), given and orjson.loads(given)
+
+        side = [rows[names[0]] if names else pa.nulls(len(rows), pa.string()) for names in (self._system, self._tools)]
+        columns = [prompts, rows[self._task.output], rows[_TURNS], *side]
+        return self._encode_chats(list(map(chat, *(each.to_pylist() for each in columns), strict=True)), columns, tools)
+
     def _filled(self, template: str, rows: pa.Table) -> pa.ChunkedArray:
         """Only the template is searched for placeholders, so braces in the data are data."""
         fields = {"{instruction}": rows[self._task.instruction], "{input}": rows[self._task.input]}
-        pieces = [*re.split(r"(\{instruction\}|\{input\})", template), ""]
-        return pc.binary_join_element_wise(*(fields.get(each, pa.scalar(each, pa.large_string())) for each in pieces))
+        return _joined(*(fields.get(each, each) for each in re.split(r"(\{instruction\}|\{input\})", template)))
+
+
+def _joined(*pieces: str | pa.ChunkedArray) -> pa.ChunkedArray:
+    typed = (pa.scalar(each, pa.large_string()) if isinstance(each, str) else each for each in (*pieces, ""))
+    return pc.binary_join_element_wise(*typed)

@@ -116,6 +116,7 @@ def _store_unit(artifacts: Artifacts, kind: Kind, batches: list[CleanBatch], rej
     return Unit(
         counts=RowCounts(read=sum(batch.read for batch in batches), kept=len(rows), set_aside=count_reasons(rejects)),
         rewritten=sum((batch.rewritten for batch in batches), Counter[str]()),
+        unknown_keys=sum((batch.unknown_keys for batch in batches), Counter[str]()),
         text_bytes=rows.select(kind.identity).nbytes,
         rows=artifacts.put("cache/rows", encode_arrow(rows, "zstd" if artifacts.store.remote else None)),
         fingerprints=artifacts.put(claims.FOLDER, encode_arrow(fingerprints)),

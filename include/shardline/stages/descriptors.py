@@ -45,6 +45,7 @@ class Unit(Frozen):
 
     counts: RowCounts
     rewritten: dict[str, int]
+    unknown_keys: dict[str, int] = {}
     text_bytes: int
     rows: str
     fingerprints: str

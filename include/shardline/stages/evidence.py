@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from shardline.catalog.manifest import UnitRecord
 from shardline.gates.evidence import Evidence, NewLabels, Tally
-from shardline.reasons import ADVICE, Reason
+from shardline.reasons import ADVICE, TEMPLATE_FAULTS, Reason
 from shardline.selection.labels import fold_label
 from shardline.stages.descriptors import Bundle, Choice
 from shardline.stages.run import Run
@@ -132,7 +132,7 @@ def output_evidence(run: Run, units: Sequence[UnitRecord]) -> list[Evidence]:
     for unit in units:
         if unit.key in new:
             _add((evidence := days.of(unit.day)).new, unit)
-            for reason in (Reason.TEMPLATE_ERROR, Reason.ANSWERS_NOT_FOUND):
+            for reason in TEMPLATE_FAULTS:
                 if count := unit.rows.set_aside.get(reason):
                     evidence.faulty += count
                     evidence.examples_of_faults = f"{reason}. {ADVICE[reason]}".rstrip(".")

@@ -9,8 +9,8 @@ from shardline.spec import Spec
 from shardline.stages.descriptors import Bundle, Plan, Unit
 from shardline.storage.listing import Found
 
-CLEAN_VERSION = SELECT_VERSION = 3
-TOKENIZE_VERSION = KERNEL_VERSION = 2
+CLEAN_VERSION = SELECT_VERSION = TOKENIZE_VERSION = 3
+KERNEL_VERSION = 2
 
 _UNICODE = unicodedata.unidata_version
 """Normal forms, the detection of languages and the folding of labels follow the interpreter's tables."""

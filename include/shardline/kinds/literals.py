@@ -1,0 +1,34 @@
+"""Lists and objects in a cell: JSON, or what pandas writes for them to CSV."""
+
+import ast
+import warnings
+from typing import Any, override
+
+import orjson
+
+
+def parse_literal(cell: str) -> Any:
+    """Raises ValueError if it is neither."""
+    try:
+        return orjson.loads(cell)
+    except orjson.JSONDecodeError:
+        if not cell.lstrip().startswith(("[", "{")):
+            raise
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(_with_commas(cell.strip()), mode="eval")
+        return orjson.loads(orjson.dumps(ast.literal_eval(_WithoutArrays().visit(tree))))
+    except (SyntaxError, TypeError, MemoryError, RecursionError) as error:
+        raise ValueError from error
+
+
+def _with_commas(cell: str) -> str:
+    """NumPy leaves them out. No string in a literal holds a line break as it stands."""
+    return cell.replace("}\n", "},\n").replace("}\r\n", "},\n") if "\n" in cell else cell
+
+
+class _WithoutArrays(ast.NodeTransformer):
+    @override
+    def visit_Call(self, node: ast.Call) -> Any:
+        is_array = isinstance(node.func, ast.Name) and node.func.id == "array" and node.args
+        return self.visit(node.args[0]) if is_array else node

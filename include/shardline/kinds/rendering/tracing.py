@@ -1,0 +1,109 @@
+"""Where each piece of a conversation ends up, found by rendering it with numbered marks around every piece."""
+
+import re
+from enum import Enum
+from typing import Any, NamedTuple
+
+from shardline.kinds.conversations import REASONING_KEYS, Message, split_reasoning
+from shardline.kinds.rendering.template import GENERATED
+from shardline.kinds.training_marks import UNTRAINED
+
+MARK = "\ufdd1"
+_ANY_MARK = re.compile(rf"(?:{MARK}|\\ufdd1)(\d+)(?:{MARK}|\\ufdd1)|{GENERATED}")  # `tojson` may escape them
+# Templates test how a turn starts and ends, as in `<tool_response>` or `/nothink`, so marks go inside of those.
+_OPENING = re.compile(r"\s*(?:<[^<>\s]+>\s*)?")
+_CLOSING = re.compile(r"(?:<[^<>\s]+>|/\w+)?\s*\Z")
+_LONGEST_CLOSING = 64
+
+
+class Part(Enum):
+    CONTENT = "content"
+    REASONING = "reasoning"
+    CALL = "call"
+    UNTRAINED = "an edge of what is not to be trained"
+
+
+class Piece(NamedTuple):
+    message: int
+    part: Part
+    value: Any
+    """The text, or the call."""
+
+
+class Place(NamedTuple):
+    piece: Piece
+    start: int
+    stop: int
+
+
+class Trace(NamedTuple):
+    text: str
+    places: list[Place]
+    """In order of the text."""
+    lost: list[Piece]
+    repeated: list[Piece]
+    generated: list[int]
+    """Where each `{% generation %}` block starts and stops."""
+
+
+class Marks:
+    def __init__(self, messages: list[Message]) -> None:
+        self._pieces: list[Piece] = []
+        self.messages = [self._marked(number, message) for number, message in enumerate(messages)]
+
+    def _marked(self, number: int, message: Message) -> Message:
+        content = message["content"]
+        if message["role"] != "assistant":
+            if not content and message["role"] in ("system", "developer"):
+                return message
+            start = next(_OPENING.finditer(content)).end()
+            stop = next(_CLOSING.finditer(content, max(start, len(content) - _LONGEST_CLOSING))).start()
+            inner = self._around(Piece(number, Part.CONTENT, content), content[start:stop])
+            return message | {"content": content[:start] + inner + content[stop:]}
+        opening, reasoning, closing, answer = split_reasoning(content)
+        marked = opening + self._inside(number, Part.REASONING, reasoning) + closing
+        marked += self._inside(number, Part.CONTENT, answer)
+        if message.get("partly_trained"):
+            marked = re.sub(UNTRAINED, lambda _: self._around(Piece(number, Part.UNTRAINED, ""), ""), marked)
+        changes: Message = {"content": marked}
+        changes |= {key: self._inside(number, Part.REASONING, message[key]) for key in REASONING_KEYS if key in message}
+        if calls := message.get("tool_calls"):
+            changes["tool_calls"] = [self._marked_call(number, call) for call in calls]
+        return message | changes
+
+    def _marked_call(self, number: int, call: Message) -> Message:
+        name = self._around(Piece(number, Part.CALL, call["function"]), call["function"]["name"])
+        return call | {"function": call["function"] | {"name": name}}
+
+    def _inside(self, number: int, part: Part, text: str) -> str:
+        """Within the space around it, which templates trim."""
+        if not (bare := text.strip()):
+            return text
+        before, _, after = text.partition(bare)
+        return before + self._around(Piece(number, part, text), bare) + after
+
+    def _around(self, piece: Piece, text: str) -> str:
+        self._pieces.append(piece)
+        number = 2 * len(self._pieces) - 2
+        return f"{MARK}{number}{MARK}{text}{MARK}{number + 1}{MARK}"
+
+    def trace(self, rendered: str) -> Trace:
+        positions: dict[int, int] = {}
+        edges, again, removed = [], set(), 0
+        for found in _ANY_MARK.finditer(rendered):
+            if found[1] is None:
+                edges.append(found.start() - removed)
+            elif (number := int(found[1])) in positions:
+                again.add(number // 2)
+            else:
+                positions[number] = found.start() - removed
+            removed += found.end() - found.start()
+        places, lost = [], []
+        for number, piece in enumerate(self._pieces):
+            if 2 * number in positions and 2 * number + 1 in positions:
+                places.append(Place(piece, positions[2 * number], positions[2 * number + 1]))
+            else:
+                lost.append(piece)
+        places.sort(key=lambda place: place.start)
+        repeated = [self._pieces[number] for number in again]
+        return Trace(_ANY_MARK.sub("", rendered), places, lost, repeated, edges[: len(edges) // 2 * 2])

@@ -1,0 +1,132 @@
+"""Every chat template that `trl` ships, held to what `transformers` renders and to the template's own markers."""
+
+import json
+import re
+from datetime import date
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from transformers.utils.chat_template_utils import render_jinja_template
+
+from shardline.kinds.conversations import read_conversation
+from shardline.kinds.rendering import Renderer
+from shardline.reasons import Reason
+
+PATHS = sorted(Path(find_spec("trl").origin).with_name("chat_templates").glob("*.jinja"))
+TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
+TODAY = date(2024, 7, 26)
+MARKERS = re.compile(r"\{%(-?)\s*(end)?generation\s*(-?)%\}")
+ENDS_IN_A_TOKEN = re.compile(r"(<[^<>\s]+>)\s*\Z")
+
+
+def said(role, content, **more):
+    return {"role": role, "content": content, **more}
+
+
+def calling(*numbers, form=dict, content=""):
+    calls = [
+        {
+            "id": f"call0000{n}",
+            "type": "function",
+            "function": {"name": f"tool{n}", "arguments": form({"town": f"SaidTown{n}", "days": 7040 + n})},
+        }
+        for n in numbers
+    ]
+    return said("assistant", content, tool_calls=calls)
+
+
+def result(number):
+    return said("tool", f"GivenResult{number}", tool_call_id=f"call0000{number}", name=f"tool{number}")
+
+
+PARAMETERS = {"town": {"type": "string", "description": "A town"}, "days": {"type": "integer", "description": "Days"}}
+TOOLS = [
+    {
+        "type": "function",
+        "function": {
+            "name": f"tool{n}",
+            "description": f"GivenPurpose{n}",
+            "parameters": {"type": "object", "properties": PARAMETERS, "required": ["town"]},
+        },
+    }
+    for n in (1, 2)
+]
+ASKED, ANSWERED = said("user", "GivenQuestion"), said("assistant", "SaidAnswer")
+AGAIN = said("user", "GivenAgain")
+
+# Whatever starts with "Given" must be rendered and not trained, and whatever starts with "Said" must be trained.
+CHATS = {
+    "plain": ([ASKED, said("assistant", "SaidFirst"), AGAIN, ANSWERED], None),
+    "system": ([said("system", "GivenRule"), ASKED, ANSWERED], None),
+    "developer": ([said("developer", "GivenRule"), ASKED, ANSWERED], None),
+    "untrained turn": ([ASKED, said("assistant", "GivenWrong", weight=0), AGAIN, ANSWERED], None),
+    "tool": ([ASKED, calling(1), result(1), ANSWERED], TOOLS),
+    "tool, undefined": ([ASKED, calling(1), result(1), ANSWERED], None),
+    "tool, as a string": ([ASKED, calling(1, form=json.dumps), result(1), ANSWERED], TOOLS),
+    "tool, with text": ([ASKED, calling(1, content="SaidPlan"), result(1), ANSWERED], TOOLS),
+    "tool, last": ([ASKED, calling(1)], TOOLS),
+    "parallel calls": ([ASKED, calling(1, 2), result(1), result(2), ANSWERED], TOOLS),
+    "parallel calls, undefined": ([ASKED, calling(1, 2), result(1), result(2), ANSWERED], None),
+    "reasoning": ([ASKED, said("assistant", "<think>\nSaidThought\n</think>\n\nSaidAnswer")], None),
+    "reasoning, by key": ([ASKED, ANSWERED | {"reasoning_content": "SaidThought"}], None),
+    "reasoning, earlier": ([ASKED, said("assistant", "SaidFirst", thinking="Hm"), AGAIN, ANSWERED], None),
+}
+
+
+def as_transformers_renders(source, messages, tools):
+    try:
+        return render_jinja_template([messages], tools, chat_template=source, strftime_now=TODAY.strftime, **TOKENS)[0][
+            0
+        ]
+    except Exception:
+        return ""
+
+
+def parts_of(renderer, messages, tools):
+    return renderer.parts(read_conversation(json.dumps(messages)), tools)
+
+
+def renderer_of(source):
+    return Renderer(source, TOKENS, list(TOKENS.values()), last_only=False)
+
+
+def test_there_are_many():
+    assert len(PATHS) > 100
+
+
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
+def test_no_chat_is_silently_wrong_or_set_aside_for_nothing(path):
+    renderer = renderer_of(source := path.read_text(encoding="utf-8"))
+    for name, (messages, tools) in CHATS.items():
+        needles = re.findall(r"(?:Given|Said)\w+|704\d", json.dumps([messages, tools]))
+        theirs, parts = as_transformers_renders(source, messages, tools), parts_of(renderer, messages, tools)
+        is_whole = all(needle in theirs for needle in needles) and '\\"town' not in theirs
+        if isinstance(parts, Reason):
+            assert not is_whole, f"{name}: {parts}"
+            continue
+        text, trained = "".join(parts), "".join(parts[1::2])
+        for needle in needles:
+            assert needle in text, name
+            assert (needle in trained) != needle.startswith("Given"), f"{name}: {parts}"
+        assert '\\"town' not in text, name
+        ending = [answer for answer, after in zip(parts[1::2], [*parts[2:-1:2], "the end"], strict=True) if after]
+        assert all(map(ENDS_IN_A_TOKEN.search, ending)), f"{name}: {parts}"
+        if is_whole and name not in ("tool, as a string", "reasoning", "reasoning, earlier"):
+            assert text.startswith(theirs), name
+            assert text == theirs or ENDS_IN_A_TOKEN.fullmatch(text[len(theirs) :]), name
+
+
+@pytest.mark.parametrize(
+    "path", [path for path in PATHS if path.stem.endswith("_training")], ids=lambda path: path.stem
+)
+def test_answers_end_where_a_templates_own_markers_end_them(path):
+    source = path.read_text(encoding="utf-8")
+    marked, unmarked = renderer_of(source), renderer_of(MARKERS.sub(r"{%\1 \2with \3%}", source))
+    for name in ("plain", "tool", "tool, undefined", "parallel calls", "reasoning"):
+        by_markers, by_search = (parts_of(each, *CHATS[name]) for each in (marked, unmarked))
+        if isinstance(by_markers, Reason):
+            assert by_search is by_markers
+        else:
+            stops = [[ENDS_IN_A_TOKEN.search(answer)[1] for answer in each[1::2]] for each in (by_markers, by_search)]
+            assert stops[0] == stops[1], name
