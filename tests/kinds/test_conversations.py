@@ -112,6 +112,12 @@ def test_what_a_template_leaves_out_is_named(project, record, template, reason):
         generative(project, [record], kind="chat", chat_template=template).build()
 
 
+def test_a_template_that_writes_calls_but_takes_no_tools_gets_them_in_the_system_turn(project):
+    record = {"messages": CALLS["OpenAI"], "tools": [TOOL], "system": "Be brief."}
+    (row,) = in_order(generative(project, [record], kind="chat", chat_template=WITH_TOOLS.replace("if tools", "if 0")))
+    assert text_of(row).startswith(f"<|im_start|>system<repo_name>Be brief.\n\nTools: {json.dumps([TOOL])}<|im_end|>")
+
+
 def test_a_developer_is_a_system_and_indentation_stays(project):
     messages = [{"role": "developer", "content": "Be brief."}, *chat("  def f():", "\n    return 1\n")]
     (row,) = in_order(generative(project, [{"messages": messages}], kind="chat", chat_template=WITH_TOOLS))

@@ -26,16 +26,7 @@ _ROLES = (
     | {"human": "user"}
 )
 _PLAIN_ROLES = {role: _ROLES[role] for role in ("system", "user", "assistant", "human", "gpt")}
-_KNOWN_KEYS = {
-    "role",
-    "content",
-    "name",
-    "tool_calls",
-    "tool_call_id",
-    "partly_trained",
-    *REASONING_KEYS,
-    *TRAINING_KEYS,
-}
+_PASSED_ON = {"name", "tool_calls", "tool_call_id", "partly_trained"}
 
 
 def read_conversation(
@@ -158,12 +149,13 @@ def _message(given: Message, unknown_keys: Counter[str]) -> Message:
     parts = content if isinstance(content, list) else [content]
     if thoughts := [part["thinking"] for part in parts if isinstance(part, dict) and part.get("type") == "thinking"]:
         given["reasoning_content"] = "".join(thoughts)
-    texts = [(_text_of(part), isinstance(part, str) or is_trained(part)) for part in parts]
-    message = {"role": role, "content": trimmed("".join(text for text, _ in texts))}
+    message = {"role": role, "content": trimmed("".join(map(_text_of, parts)))}
+    if given.keys() <= _PASSED_ON and isinstance(content, str):
+        return message | given
     if role in ("assistant", _CALL):
-        message |= with_untrained_parts(texts, given)
+        message |= with_untrained_parts([(_text_of(p), isinstance(p, str) or is_trained(p)) for p in parts], given)
     reasonings = [key for key in REASONING_KEYS if isinstance(given.get(key), str) and given[key].strip()]
-    unknown_keys.update(key for key in given if key not in _KNOWN_KEYS)
+    unknown_keys.update(given.keys() - {*_PASSED_ON, *REASONING_KEYS, *TRAINING_KEYS})
     unknown_keys.update(key for key in ("weight", "loss_weight", "loss_scale") if given.get(key) not in (None, 0, 1))
     dropped = (*TRAINING_KEYS, *(key for key in REASONING_KEYS if key not in reasonings[:1]))
     return message | {key: value for key, value in given.items() if key not in dropped}

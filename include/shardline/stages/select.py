@@ -137,7 +137,7 @@ def _notices(run: Run, classes: Classes, labels: list[str]) -> list[str]:
     if empty := [uri for cleaned in run.cleaned for uri, count in cleaned.records.items() if not count]:
         notices.append(f"Passed over, with no records: {some(empty)}.")
     if unknown := sum((Counter(unit.unknown_keys) for unit, _ in run.units), Counter[str]()):
-        listed = some([f"{key[:40]!r} ({count:,})" for key, count in unknown.most_common()])
+        listed = some([f"{key[:40]!r} ({count:,})" for key, count in sorted(unknown.items())])
         notices.append(f"These keys had no effect on what is trained: {listed}. To leave a turn out, give it weight 0.")
     if merged := [" = ".join(map(repr, spellings)) for spellings in classes.merged().values()]:
         notices.append(f"Labels that differ only by case or a final .0 are one class: {some(merged)}.")

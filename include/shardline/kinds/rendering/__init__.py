@@ -9,14 +9,14 @@ from typing import Any
 from shardline.kinds.conversations import Message
 from shardline.kinds.rendering.dialect import INLINE, dialect_of, linked
 from shardline.kinds.rendering.losses import losses
-from shardline.kinds.rendering.template import GENERATED, ChatTemplate
+from shardline.kinds.rendering.template import ChatTemplate
 from shardline.kinds.rendering.tracing import MARK, Part, Trace
 from shardline.kinds.rendering.turns import Span, Turns
 from shardline.kinds.training_marks import UNTRAINED
 from shardline.reasons import Reason
 
-_SLOT = "\ufdd3"
-RESERVED = f"[{GENERATED}{MARK}]"
+_SEAM, _SLOT = "\ufdd0", "\ufdd3"
+RESERVED = f"[{_SEAM}{MARK}]"
 """No message may hold these."""
 
 
@@ -55,7 +55,7 @@ class Renderer:
             text = self._dialect.render(messages)
         except Exception:
             return None
-        parts = outline.format(*contents).split(GENERATED)
+        parts = outline.format(*contents).split(_SEAM)
         if "".join(parts) != text + closer or (self._moves_reasoning and any("</think>" in each for each in contents)):
             return None
         return parts
@@ -67,7 +67,7 @@ class Renderer:
             return None
         if isinstance(parts := self._by_tracing(messages, None), Reason):
             return None
-        pieces = GENERATED.join(parts).replace("{", "{{").replace("}", "}}").split(_SLOT)
+        pieces = _SEAM.join(parts).replace("{", "{{").replace("}", "}}").split(_SLOT)
         pieces[1::2] = [f"{{{number}}}" for number in pieces[1::2]]
         return "".join(pieces), "".join(parts)[len(self._dialect.render(messages)) :]
 

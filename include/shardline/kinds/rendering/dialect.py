@@ -10,8 +10,8 @@ import orjson
 
 from shardline.kinds.conversations import REASONING_KEYS, RESULT_ROLES, Message, split_reasoning
 from shardline.kinds.rendering.losses import losses
-from shardline.kinds.rendering.template import GENERATED, ChatTemplate
-from shardline.kinds.rendering.tracing import Marks, Trace
+from shardline.kinds.rendering.template import ChatTemplate
+from shardline.kinds.rendering.tracing import EDGE, Marks, Trace
 
 INLINE = "<think>"
 _REFUSED = 100
@@ -29,6 +29,8 @@ class Dialect:
     result_roles: Sequence[str] = RESULT_ROLES
     argument_types: Sequence[type] = (dict, str)
     tools_wrapped: Sequence[bool] = (True, False)
+    tools_in_system: bool = False
+    """The template writes calls, but has no place for what may be called."""
     reasoning_places: Sequence[str] = ()
     needs_links: bool = False
     """Between calls and their results, by id and by name."""
@@ -40,7 +42,7 @@ class Dialect:
 
     def trace(self, messages: list[Message], tools: Any = None, prompting: bool = False) -> Trace:
         marks = Marks(messages)
-        return marks.trace(self.render(marks.messages, tools, prompting, GENERATED))
+        return marks.trace(self.render(marks.messages, tools, prompting, EDGE))
 
     def _content(self, message: Message) -> Any:
         if not message["content"] and "tool_calls" in message:
@@ -50,7 +52,11 @@ class Dialect:
     def adapted(self, messages: list[Message], tools: Any) -> tuple[list[Message], Any]:
         """Raises ValueError for arguments that have to be an object, and are not JSON."""
         messages = list(map(self._message, messages))
-        return linked(messages) if self.needs_links else messages, tools and list(map(self._tool, tools))
+        if self.needs_links:
+            messages = linked(messages)
+        if tools and self.tools_in_system:
+            return _with_tools_listed(messages, tools), None
+        return messages, tools and list(map(self._tool, tools))
 
     def _message(self, message: Message) -> Message:
         role = message["role"]
@@ -65,7 +71,8 @@ class Dialect:
         return message
 
     def _call(self, call: Message) -> Message:
-        arguments = call["function"].get("arguments", {})
+        if type(arguments := call["function"].get("arguments", {})) in self.argument_types and arguments:
+            return call
         if isinstance(arguments, str) and str not in self.argument_types:
             arguments = orjson.loads(arguments.strip() or "{}")
         elif not isinstance(arguments, str) and dict not in self.argument_types:
@@ -80,6 +87,8 @@ class Dialect:
         return {"type": "function", "function": {key: value for key, value in tool.items() if key != "type"}}
 
     def _with_reasoning_placed(self, message: Message) -> Message:
+        if message.keys().isdisjoint(REASONING_KEYS) and "</think>" not in message["content"]:
+            return message
         _, inline, _, answer = split_reasoning(message["content"])
         given = {key: message[key] for key in REASONING_KEYS if key in message} or {INLINE: inline}
         (place, reasoning), *_ = given.items()
@@ -90,6 +99,13 @@ class Dialect:
         if self.reasoning_places[0] == INLINE:
             return message | {"content": f"<think>\n{reasoning.strip()}\n</think>\n\n{content}".rstrip()}
         return message | {"content": content, self.reasoning_places[0]: reasoning.strip()}
+
+
+def _with_tools_listed(messages: list[Message], tools: Any) -> list[Message]:
+    listed = f"Tools: {json.dumps(tools, ensure_ascii=False)}"
+    if messages[0]["role"] not in ("system", "developer"):
+        return [said("system", listed), *messages]
+    return [messages[0] | {"content": f"{messages[0]['content']}\n\n{listed}".lstrip()}, *messages[1:]]
 
 
 def linked(messages: list[Message], afresh: bool = False) -> list[Message]:
@@ -160,6 +176,8 @@ def dialect_of(template: ChatTemplate) -> Dialect:
     dialect = replace(dialect, argument_types=types[:1] if len(texts) > 1 else types)
     dialect = replace(dialect, result_roles=best("result_roles", RESULT_ROLES, of_calls, False))
     dialect = replace(dialect, needs_links=best("needs_links", [False, True], of_calls)[0])
+    if of_calls(dialect) and not of_calls(listing := replace(dialect, tools_in_system=True)):
+        dialect = listing
     developer = _faults(dialect, [said("developer", "Rule"), QUESTION, ANSWER])
     return replace(
         dialect,

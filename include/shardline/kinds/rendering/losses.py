@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container, Iterator
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import orjson
@@ -40,7 +41,7 @@ def losses(
         if place.piece.part is Part.CALL:
             if not _has_arguments(place.piece, trace.text[stops[number] : starts[number + 1]]):
                 yield Reason.CALL_LEFT_OUT
-        elif place.piece.part is Part.CONTENT and place.piece.message in trained:
+        elif place.piece.part is Part.CONTENT and place.piece.value[:1].isspace() and place.piece.message in trained:
             text = trimmed(place.piece.value)
             if not trace.text.endswith(text[: len(text) - len(text.lstrip())], 0, place.start):
                 yield Reason.INDENT_LEFT_OUT
@@ -57,7 +58,8 @@ def _is_defined(tool: Any, text: str) -> bool:
         return _appears(function, text)
     parameters = function.get("parameters")
     names = parameters.get("properties") if isinstance(parameters, dict) else None
-    return _appears([function.get("name"), function.get("description"), list(names or ())], text)
+    wanted = function.get("name"), function.get("description"), *(names or ())
+    return all(map(_appears, wanted, repeat(text), strict=False))
 
 
 def _has_arguments(call: Piece, text: str) -> bool:
@@ -70,6 +72,8 @@ def _has_arguments(call: Piece, text: str) -> bool:
 
 def _appears(value: Any, text: str) -> bool:
     """Every template has its own way to quote, so a text that is not there as it stands goes by its outer words."""
+    if type(value) is str and value in text:
+        return True
     if isinstance(value, dict):
         return all(_appears(key, text) and _appears(each, text) for key, each in value.items() if each is not None)
     if isinstance(value, list):

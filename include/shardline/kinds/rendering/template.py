@@ -14,8 +14,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from shardline.errors import SpecError
 from shardline.kinds.conversations import Message
 
-GENERATED = "\ufdd0"
-"""Stands on either side of a `{% generation %}` block. Unicode keeps such characters for a program's own use."""
+_PLAIN_JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+_DICT_METHODS = frozenset(dir(dict))
 _TODAY = datetime(2024, 7, 26)  # a build must not depend on the day that it runs
 
 
@@ -38,7 +38,7 @@ def _refuse(message: str) -> NoReturn:
 
 
 def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
-    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options) if ensure_ascii or options else _PLAIN_JSON(value)
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -48,8 +48,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
         if type(obj) is LoopContext and attribute in ("first", "last", "index", "index0"):
             return getattr(obj, attribute)
-        if type(obj) is dict and attribute in ("role", "content", "tool_calls") and attribute in obj:
-            return obj[attribute]
+        if type(obj) is dict and attribute not in _DICT_METHODS:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
         return super().getattr(obj, attribute)
 
 

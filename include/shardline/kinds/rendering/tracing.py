@@ -1,15 +1,19 @@
 """Where each piece of a conversation ends up, found by rendering it with numbered marks around every piece."""
 
 import re
+from collections import Counter
 from enum import Enum
+from itertools import accumulate
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from shardline.kinds.conversations import REASONING_KEYS, Message, split_reasoning
-from shardline.kinds.rendering.template import GENERATED
 from shardline.kinds.training_marks import UNTRAINED
 
 MARK = "\ufdd1"
-_ANY_MARK = re.compile(rf"(?:{MARK}|\\ufdd1)(\d+)(?:{MARK}|\\ufdd1)|{GENERATED}")  # `tojson` may escape them
+EDGE = f"{MARK}-1{MARK}"
+"""The mark on either side of a `{% generation %}` block."""
+_ESCAPED_MARK = ascii(MARK)[1:-1]
 # Templates test how a turn starts and ends, as in `<tool_response>` or `/nothink`, so marks go inside of those.
 _OPENING = re.compile(r"\s*(?:<[^<>\s]+>\s*)?")
 _CLOSING = re.compile(r"(?:<[^<>\s]+>|/\w+)?\s*\Z")
@@ -56,8 +60,10 @@ class Marks:
         if message["role"] != "assistant":
             if not content and message["role"] in ("system", "developer"):
                 return message
-            start = next(_OPENING.finditer(content)).end()
-            stop = next(_CLOSING.finditer(content, max(start, len(content) - _LONGEST_CLOSING))).start()
+            start, stop = len(content) - len(content.lstrip()), len(content)
+            if content.startswith("<", start) or "/" in content[-_LONGEST_CLOSING:]:
+                start = next(_OPENING.finditer(content)).end()
+                stop = next(_CLOSING.finditer(content, max(start, stop - _LONGEST_CLOSING))).start()
             inner = self._around(Piece(number, Part.CONTENT, content), content[start:stop])
             return message | {"content": content[:start] + inner + content[stop:]}
         opening, reasoning, closing, answer = split_reasoning(content)
@@ -88,22 +94,18 @@ class Marks:
         return f"{MARK}{number}{MARK}{text}{MARK}{number + 1}{MARK}"
 
     def trace(self, rendered: str) -> Trace:
-        positions: dict[int, int] = {}
-        edges, again, removed = [], set(), 0
-        for found in _ANY_MARK.finditer(rendered):
-            if found[1] is None:
-                edges.append(found.start() - removed)
-            elif (number := int(found[1])) in positions:
-                again.add(number // 2)
-            else:
-                positions[number] = found.start() - removed
-            removed += found.end() - found.start()
-        places, lost = [], []
+        pieces = rendered.replace(_ESCAPED_MARK, MARK).split(MARK)  # as `tojson` may write it
+        texts, numbers = pieces[::2], list(map(int, pieces[1::2]))
+        found = list(zip(numbers, accumulate(map(len, texts)), strict=False))
+        positions = dict(reversed(found))
+        edges = [position for number, position in found if number < 0] if -1 in positions else []
+        places, lost, repeated = [], [], []
         for number, piece in enumerate(self._pieces):
             if 2 * number in positions and 2 * number + 1 in positions:
                 places.append(Place(piece, positions[2 * number], positions[2 * number + 1]))
             else:
                 lost.append(piece)
-        places.sort(key=lambda place: place.start)
-        repeated = [self._pieces[number] for number in again]
-        return Trace(_ANY_MARK.sub("", rendered), places, lost, repeated, edges[: len(edges) // 2 * 2])
+        if len(found) - len(edges) > len(positions) - bool(edges):
+            repeated = [self._pieces[number // 2] for number, count in Counter(numbers).items() if count > 1 <= number]
+        places.sort(key=itemgetter(1))
+        return Trace("".join(texts), places, lost, repeated, edges[: len(edges) // 2 * 2])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from os.path import commonprefix
 from typing import NamedTuple
@@ -28,6 +29,7 @@ class Turns:
     def __init__(self, dialect: Dialect, special_tokens: Sequence[str], end_token: str) -> None:
         self._dialect = dialect
         self._token = re.compile("|".join([*map(re.escape, sorted(special_tokens, key=len)[::-1]), _LIKE_A_TOKEN]))
+        self._lead = lru_cache(1024)(self._find_lead)
         self._prompts = self._prompt_after([QUESTION]), self._prompt_after(WITH_CALL[:3])
 
         ending, between = self._ending([QUESTION, ANSWER]), self._gap([QUESTION, ANSWER, QUESTION, ANSWER], 1)
@@ -67,7 +69,7 @@ class Turns:
         """What ends a last answer that the template leaves open."""
         return self._closers[span.places[-1].piece.part]
 
-    def _lead(self, gap: str, prompt: str) -> int:
+    def _find_lead(self, gap: str, prompt: str) -> int:
         """An answer starts where the generation prompt would end, so an empty reasoning block is part of it."""
         anchors = [found.span() for found in self._token.finditer(prompt)] or [(0, len(prompt.rstrip()))]
         start, rest = 0, prompt
