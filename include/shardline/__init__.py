@@ -9,16 +9,28 @@ if TYPE_CHECKING:
     from shardline.stages.runner import build
     from shardline.training.collators import Collator
     from shardline.training.dataset import load
+    from shardline.training.isolation import check_packing
     from shardline.training.loader import Loader
     from shardline.training.loss import weight_tensor, weighted_loss
 
-__all__ = ["Collator", "Loader", "ShardlineError", "build", "load", "open_version", "weight_tensor", "weighted_loss"]
+__all__ = [
+    "Collator",
+    "Loader",
+    "ShardlineError",
+    "build",
+    "check_packing",
+    "load",
+    "open_version",
+    "weight_tensor",
+    "weighted_loss",
+]
 
 _HOMES = {
     "Collator": "shardline.training.collators",
     "Loader": "shardline.training.loader",
     "ShardlineError": "shardline.errors",
     "build": "shardline.stages.runner",
+    "check_packing": "shardline.training.isolation",
     "load": "shardline.training.dataset",
     "open_version": "shardline.catalog.version",
     "weight_tensor": "shardline.training.loss",

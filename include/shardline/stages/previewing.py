@@ -62,7 +62,7 @@ def preview(spec: Spec, shown: int) -> Preview:
     return Preview(
         read=cleaned.read,
         examples=examples_of(table[:shown].to_pylist(), reference.tokenizer, labels),
-        batch={name: values.tolist() for name, values in batch.items()},
+        batch={name: values.tolist() for name, values in batch.items() if np.ndim(values) == 2},
         rejects=cleaned.rejects.to_pylist() + unfit.to_pylist(),
         max_length=max_length,
         share_over=float(np.mean(lengths > max_length)),

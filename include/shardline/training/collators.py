@@ -1,9 +1,10 @@
-"""Rows to padded batches. Padding goes by position, never by token value, so an end token that also pads is trained."""
+"""Rows to batches. Padding goes by position, never by token value, so an end token that also pads is trained."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,12 @@ from numpy.typing import NDArray
 
 from shardline.catalog.manifest import IGNORED
 from shardline.catalog.version import Version
+from shardline.training.flattening import BY_TOKEN, boundaries
 
-Batch = dict[str, NDArray[Any]]
+Batch = dict[str, Any]
+"""NumPy arrays and, for packed rows, the longest length as an integer."""
+_Tokens = dict[str, tuple[NDArray[Any], int]]
+"""Each column's values, end to end, and what it is padded with."""
 MODEL_COLUMNS = ("input_ids", "token_type_ids", "labels", "seq_lengths")
 _MOST_STORED_CLASSES = 1000
 
@@ -35,9 +40,27 @@ class Collator:
 
     @classmethod
     def of(cls, version: Version, pad_to_multiple_of: int = 1) -> Collator:
+        return cls.for_arrays(version, pad_to_multiple_of)._watching()
+
+    @classmethod
+    def for_arrays(cls, version: Version, pad_to_multiple_of: int = 1) -> Collator:
+        """For `batches`, which needs no PyTorch."""
         manifest = version.manifest
         hot_classes = len(version.labels) * keeps_label_ids(version)
         return cls(manifest.tokenizer.pad_id, bool(version.labels), pad_to_multiple_of, manifest.packed, hot_classes)
+
+    def _watching(self) -> Collator:
+        """The batches may be made in a `DataLoader`'s workers, while the model is in this process."""
+        if self.packed and find_spec("torch"):
+            from shardline.training import model_watch
+
+            model_watch.start()
+        return self
+
+    @override
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers are starting, perhaps for another model than the last."""
+        return vars(self._watching())
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         if self.packed and "seq_lengths" not in rows[0]:
@@ -59,30 +82,48 @@ class Collator:
         offsets = np.append(0, np.cumsum(lengths))
         batches = []
         for start, stop in pairwise(accumulate(sizes, initial=0)):
-            width = -(-int(lengths[start:stop].max(initial=1)) // self.pad_to_multiple_of) * self.pad_to_multiple_of
-            past_end = np.arange(width) - lengths[start:stop, None]
-            filled = past_end < 0
-            batch: Batch = {} if labels is None else {"labels": labels[start:stop]}
-            for name, (values, padding) in tokens.items():
-                # Padding counts its positions from 0, as a sequence of its own.
-                batch[name] = past_end if name == "position_ids" else np.full(filled.shape, padding, np.int64)
-                batch[name][filled] = values[offsets[start] : offsets[stop]]
-            # With position ids that restart and no attention mask, `transformers` keeps each sequence to itself.
-            batches.append(batch if "position_ids" in batch else batch | {"attention_mask": filled.astype(np.int64)})
+            own = {name: (ids[offsets[start] : offsets[stop]], padding) for name, (ids, padding) in tokens.items()}
+            if "seq_lengths" in columns:
+                batch = self._flat(own, columns["seq_lengths"][start:stop].flatten().to_numpy().astype(np.int64))
+            else:
+                batch = self._padded(own, lengths[start:stop])
+            batches.append(batch if labels is None else {"labels": labels[start:stop]} | batch)
         return batches
 
     def filler(self, empty: Batch) -> Batch:
         """One row in place of none. It has no gradient, but lets a rank take the step with the others."""
         # Attended to, since a mean over no tokens is NaN, and so would its gradient be.
         fill = {"input_ids": self.pad_id, "labels": IGNORED, "attention_mask": 1}
-        row = {name: np.full((1, *each.shape[1:]), fill.get(name, 0), each.dtype) for name, each in empty.items()}
-        if "position_ids" in row:
-            row["position_ids"][0] = np.arange(row["position_ids"].shape[1])
-        return row
+        bounds = boundaries(np.array([empty["input_ids"].shape[1]])) if self.packed else {}
+        return {
+            name: bounds[name] if name in bounds else np.full((1, *each.shape[1:]), fill.get(name, 0), each.dtype)
+            for name, each in empty.items()
+        }
 
-    def _by_token(self, columns: Mapping[str, pa.Array]) -> dict[str, tuple[NDArray[Any], int]]:
-        """Each column's values, end to end, and what it is padded with."""
+    def _width(self, length: int) -> int:
+        return -(-max(length, 1) // self.pad_to_multiple_of) * self.pad_to_multiple_of
 
+    def _padded(self, tokens: _Tokens, lengths: NDArray[Any]) -> Batch:
+        filled = np.arange(self._width(int(lengths.max(initial=0)))) < lengths[:, None]
+        batch: Batch = {}
+        for name, (values, padding) in tokens.items():
+            batch[name] = np.full(filled.shape, padding, np.int64)
+            batch[name][filled] = values
+        return batch | {"attention_mask": filled.astype(np.int64)}
+
+    def _flat(self, tokens: _Tokens, lengths: NDArray[np.int64]) -> Batch:
+        """All sequences in one row. Its padding is one more sequence."""
+        total = int(lengths.sum())
+        batch = self._padded(tokens, np.array([total] if total else [], np.int64))
+        del batch["attention_mask"]  # given one, `transformers` would not look for the boundaries
+        if not total:
+            bounds = boundaries(lengths)
+            return batch | bounds | {name: bounds[name].reshape(batch["input_ids"].shape) for name in BY_TOKEN}
+        batch["labels"][0, np.cumsum(lengths) - lengths] = IGNORED
+        padding = self._width(total) - total
+        return batch | boundaries(np.append(lengths, padding) if padding else lengths)
+
+    def _by_token(self, columns: Mapping[str, pa.Array]) -> _Tokens:
         def flat(name: str) -> NDArray[np.int64]:
             return columns[name].flatten().to_numpy().astype(np.int64)
 
@@ -91,10 +132,6 @@ class Collator:
             tokens["token_type_ids"] = flat("token_type_ids"), 0
         if not self.has_classes:
             tokens["labels"] = flat("labels" if "labels" in columns else "input_ids"), IGNORED
-        if "seq_lengths" in columns:
-            starts = np.cumsum(sizes := flat("seq_lengths")) - sizes
-            tokens["position_ids"] = np.arange(sizes.sum()) - np.repeat(starts, sizes), 0
-            tokens["labels"][0][starts] = IGNORED
         return tokens
 
     def _by_row(self, columns: Mapping[str, pa.Array]) -> NDArray[Any] | None:
@@ -124,6 +161,11 @@ def as_multi_hot(labels: Any, classes: int) -> NDArray[np.float32]:
 def as_tensors(batch: Batch) -> dict[str, Any]:
     import torch
 
-    tensors: dict[str, Any] = {name: torch.from_numpy(values) for name, values in batch.items()}
+    tensors = {name: torch.from_numpy(each) if isinstance(each, np.ndarray) else each for name, each in batch.items()}
+    if "position_ids" not in batch:
+        return tensors
+    from shardline.training import model_watch
+
+    model_watch.expect(tensors)
     # Given a key-value cache, `transformers` would let attention cross from one packed sequence to the next.
-    return tensors | {"use_cache": False} if "position_ids" in batch else tensors
+    return tensors | {"use_cache": False}

@@ -46,7 +46,7 @@ class Loader:
     are the same on any number of ranks. `workers` threads prepare batches ahead.
 
     Where a step has fewer rows than there are ranks, some get a batch of no rows, or with `fill_empty` one row of
-    padding whose labels are all ignored.
+    padding whose labels are all ignored. A rank's packed rows come as one flat row.
     """
 
     def __init__(
@@ -73,7 +73,7 @@ class Loader:
         self.version = open_for_all_ranks(uri, version)
         self._split, self._shards = split, self.version.shards(split)
         self._resampling = resampling_of(self.version, split, resample)
-        self._collator = Collator.of(self.version, pad_to_multiple_of)
+        self._collator = Collator.for_arrays(self.version, pad_to_multiple_of)
         self._workers, self._numpy, self._position = workers, numpy, _Position()
         self._fill_empty = fill_empty
         usual_rank, usual_world = rank_and_world()
