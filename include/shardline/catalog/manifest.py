@@ -30,9 +30,11 @@ class TokenizerFacts(Frozen):
     specials: dict[Literal["single", "pair"], int]
     """How many special tokens a row gets."""
     vocabulary_size: int
+    """How many embeddings a model needs, with any added tokens."""
     special_tokens: dict[str, tuple[str, int]]
     """Text and id by role, such as `pad_token`."""
     chat_templates: dict[str, str]
+    encoder_decoder: bool = False
 
     @property
     def folder(self) -> str:
@@ -96,6 +98,9 @@ class TokenStats(Frozen):
     unknown: int = 0
     truncated: int = 0
     """Examples that reach `max_length`."""
+    spelled: int = 0
+    """Examples with a special token that is encoded as letters, estimated from a sample."""
+    spelled_tokens: list[str] = []
 
     @property
     def examples(self) -> int:

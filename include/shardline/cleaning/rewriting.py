@@ -16,12 +16,14 @@ from shardline.spec.cleaning import Clean
 Rewrite = Callable[[pa.Array], pa.Array]
 
 # Quotes either all pair up or are all plain text. A free choice for each would take quadratic time.
-_ATTRIBUTES = r"""(\s[^<>="']*=("[^"]*"|'[^']*'|[^<>"'])*|\s[^<>=]*=[^<>]*|\s*/?)>"""
+_ATTRIBUTES = r"""(?:\s[^<>="']*=(?:"[^"]*"|'[^']*'|[^<>"'])*|\s[^<>=]*=[^<>]*|\s*/?)>"""
 _BLOCKS = "br|p|div|li|ul|ol|h[1-6]|hr|tr|td|th|table|blockquote|pre|section|article|header|footer|title|dd|dt"
 _MARKUP = [
     (rf"(?i)([ \t]*</?({_BLOCKS}){_ATTRIBUTES}\s*)+", "\n"),
     (rf"(?i)</?[a-z][a-z0-9:-]*{_ATTRIBUTES}", ""),
 ]
+# A block's tag takes the space after it along, but not past an inline tag, which is removed later.
+_SHIELD_INDENTATION = rf"(?i)(<pre{_ATTRIBUTES}(?:\s*\n)?|<br{_ATTRIBUTES})((?:\t|  )[ \t]*\S)", r"\1<i>\2"
 _HIDDEN_START = r"(?i)<(!--|!doctype|script\b|style\b)"
 _HIDDEN_END = {
     "!--": re.compile(r".*?-->", re.DOTALL),
@@ -90,10 +92,10 @@ def _normalized(form: Literal["NFC", "NFKC", "NFD", "NFKD"], text: str) -> str:
     return unicodedata.normalize(form, text)
 
 
-def _strip_html(texts: pa.Array) -> pa.Array:
+def _strip_html(keep_indentation: bool, texts: pa.Array) -> pa.Array:
     def strip_tags(marked: pa.Array) -> pa.Array:
         marked = on_suspects(marked, _HIDDEN_START, row_by_row(_without_hidden))
-        for pattern, replacement in _MARKUP:
+        for pattern, replacement in [_SHIELD_INDENTATION, *_MARKUP] if keep_indentation else _MARKUP:
             marked = pc.replace_substring_regex(marked, pattern, replacement)
         return marked
 
@@ -102,11 +104,11 @@ def _strip_html(texts: pa.Array) -> pa.Array:
     return on_suspects(on_suspects(texts, "<", strip_tags), _ENTITY, row_by_row(decode))
 
 
-def rewrites_of(settings: Clean) -> dict[str, Rewrite]:
+def rewrites_of(settings: Clean, keep_indentation: bool) -> dict[str, Rewrite]:
     """The chosen rules by name, in the order in which they run."""
     rules: dict[str, Rewrite] = {
         "mojibake": _repair_mojibake,
-        "html": _strip_html,
+        "html": partial(_strip_html, keep_indentation),
         "control_characters": lambda texts: pc.replace_substring_regex(texts, _CONTROLS, ""),
         "unicode": lambda texts: on_suspects(
             texts, r"[^\x00-\x7f]", row_by_row(partial(_normalized, settings.unicode or "NFC"))

@@ -15,6 +15,7 @@ from shardline.cleaning.patterns import Pattern
 from shardline.cleaning.redaction import redact
 from shardline.cleaning.rewriting import rewrites_of
 from shardline.cleaning.sieve import Sieve
+from shardline.cleaning.trimming import trimmed_column
 from shardline.errors import SpecError
 from shardline.reasons import Reason
 from shardline.spec.base import is_internal
@@ -27,28 +28,27 @@ class Rules:
     def __init__(self, settings: Clean) -> None:
         self._settings = settings
         self._hooks = load_hooks(settings.hooks)
-        self._rewrites = rewrites_of(settings)
-        self.changes_text = bool(self._rewrites or settings.redact or settings.hooks.map)
+        self._rewrites = {keeping: rewrites_of(settings, keeping) for keeping in (True, False)}
+        self.changes_text = bool(self._rewrites[True] or settings.redact or settings.hooks.map)
         self._keep, self._drop = (
             Pattern(each) if each else None for each in (settings.keep_pattern, settings.drop_pattern)
         )
         self._languages = Languages(settings.languages) if settings.languages else None
 
-    def rewrite(self, sieve: Sieve, names: Sequence[str]) -> None:
+    def rewrite(self, sieve: Sieve, names: Sequence[str], keep_indentation: bool = True) -> None:
         """Run the map hooks, rewrite and trim the named columns, and redact all of them."""
         self.map(sieve)
         for name in names:
-            if self._rewrites:
-                sieve.replace(name, self.rewritten(sieve, sieve.column(name)))
-            sieve.frame[name] = sieve.frame[name].str.strip()
+            texts = self.rewritten(sieve, sieve.column(name), keep_indentation)
+            sieve.replace(name, trimmed_column(texts) if keep_indentation else pc.utf8_trim_whitespace(texts))
         self.redact(sieve)
 
     def map(self, sieve: Sieve) -> None:
         for hook in self._settings.hooks.map:
             self._map(sieve, hook)
 
-    def rewritten(self, sieve: Sieve, texts: pa.Array) -> pa.Array:
-        for rule, rewrite in self._rewrites.items():
+    def rewritten(self, sieve: Sieve, texts: pa.Array, keep_indentation: bool = True) -> pa.Array:
+        for rule, rewrite in self._rewrites[keep_indentation].items():
             texts = sieve.counted(rule, texts, rewrite(texts))
         return texts
 
@@ -73,8 +73,10 @@ class Rules:
                     settings.max_chars,
                 )
             if settings.min_words or settings.max_words:
-                words = pc.list_value_length(pc.utf8_split_whitespace(pa.array(texts))).fill_null(0)
-                _bound(sieve, words.to_numpy(), settings.min_words, settings.max_words)
+                words = pc.utf8_split_whitespace(pc.utf8_ltrim_whitespace(pa.array(texts)))
+                _bound(
+                    sieve, pc.list_value_length(words).fill_null(0).to_numpy(), settings.min_words, settings.max_words
+                )
         columns += [sieve.frame[name] for name in also]
         if self._keep:
             sieve.set_aside(~_any_match(columns, self._keep), Reason.NO_KEEP_MATCH)

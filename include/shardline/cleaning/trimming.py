@@ -2,15 +2,34 @@
 
 import re
 
-_INDENT = re.compile(r"(?:\s*[\r\n])?([ \t]+)(?=\S)")
-_SURELY_MEANT = 4
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# Python and Arrow read these patterns alike, which they would not with \s.
+_SPACES = "\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
+_INK = f"[^{_SPACES}]"
+_BLANK_LINES = rf"^[{_SPACES}]*[\r\n]"
+_INDENTS = (
+    rf"(?: {{0,3}}\t| {{4}})[ \t]*{_INK}",  # too deep to be stray
+    *(rf" {{{depth}}}{_INK}.*[\r\n] {{{depth}}}{_INK}" for depth in (1, 2, 3)),  # as deep as another line
+    rf" {{2,3}}[^{_SPACES}A-Z](?:.*[^ ])?\z",  # neither a sentence, nor padded on both sides
+)
+_INDENTED = re.compile(rf"(?s)(?:{_BLANK_LINES}|^)(?:{'|'.join(_INDENTS)})")
 
 
 def trimmed(text: str) -> str:
-    """A few stray spaces are no indentation, unless another line has just as many."""
-    bare = text.strip()
-    if text[:1].isspace() and (found := _INDENT.match(text)):
-        indent = found[1]
-        if "\t" in indent or len(indent) >= _SURELY_MEANT or re.search(rf"[\r\n]{indent}\S", bare):
-            return indent + bare
-    return bare
+    if text[:1].isspace() and _INDENTED.match(text):
+        return re.sub(_BLANK_LINES, "", text).rstrip()
+    return text.strip()
+
+
+def trimmed_column(texts: pa.Array) -> pa.Array:
+    """`trimmed` for each text."""
+    bare = pc.utf8_trim_whitespace(texts)
+    if pc.binary_length(bare).equals(pc.binary_length(texts)):
+        return bare
+    indented = pc.match_substring_regex(texts, _INDENTED.pattern).fill_null(False)
+    if not indented.true_count:
+        return bare
+    kept = pc.replace_substring_regex(texts.filter(indented), _BLANK_LINES, "")
+    return pc.replace_with_mask(bare, indented, pc.utf8_rtrim_whitespace(kept))

@@ -8,6 +8,7 @@ from shardline.formats.json_records import STARTS_LIKE_JSON, read_json
 from shardline.formats.parquet import is_parquet, read_parquet
 from shardline.formats.plain import read_plain
 from shardline.formats.records import Column, Holds, Records, Reject, Request
+from shardline.formats.source_code import is_named_as_code, suffix_of
 from shardline.formats.text_stream import TextStream
 
 __all__ = ["Column", "Holds", "Records", "Reject", "Request", "read_records"]
@@ -21,7 +22,6 @@ _READERS: dict[str, Reader] = {
     "jsonl": read_json,
     "ndjson": read_json,
 }
-_COMPRESSED = ("gz", "gzip", "zst", "zstd", "bz2")
 
 
 def read_records(request: Request) -> Iterator[Records]:
@@ -36,11 +36,9 @@ def read_records(request: Request) -> Iterator[Records]:
 
 
 def _reader_for(request: Request, head: bytes) -> Reader:
-    suffixes = request.uri.rpartition("/")[2].lower().split(".")[1:]
-    suffix = next((suffix for suffix in reversed(suffixes) if suffix not in _COMPRESSED), "")
-    if suffix in _READERS:
+    if (suffix := suffix_of(request.uri)) in _READERS:
         return _READERS[suffix]
-    if STARTS_LIKE_JSON.match(head):
+    may_be_plain = request.plain_text and not (request.layout.columns or request.layout.delimiter)
+    if STARTS_LIKE_JSON.match(head) and not (may_be_plain and is_named_as_code(request.uri)):
         return read_json
-    has_columns = request.layout.columns or request.layout.delimiter
-    return read_plain if request.plain_text and not has_columns else read_delimited
+    return read_plain if may_be_plain else read_delimited

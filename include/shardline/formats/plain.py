@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.formats.records import Records, Reject
+from shardline.formats.source_code import is_code
 from shardline.formats.text_stream import TextStream
 from shardline.reasons import Reason
 
@@ -24,12 +25,13 @@ _BYTES_AT_ONCE = 1 << 19  # each may be a line, which takes a hundred times that
 
 def read_plain(stream: TextStream) -> Iterator[Records]:
     stream.request.found.update(stream.request.required)
-    whole_records = _WHOLE_RECORDS[stream.request.layout.text_record]
+    record = stream.request.layout.text_record or ("file" if is_code(stream.request.uri, stream.head) else "line")
+    whole_records = _WHOLE_RECORDS[record]
     used = 0
     while stream.advance(used):
         window, used = stream.text[: stream.size].tobytes(), 0
         while (stop := _end_of_block(whole_records, window, used, stream.final)) > used:
-            yield _records(stream, window[used:stop])
+            yield _records(stream, window[used:stop], record)
             used = stop
 
 
@@ -43,8 +45,7 @@ def _end_of_block(whole_records: re.Pattern[bytes], window: bytes, start: int, f
     return len(window)
 
 
-def _records(stream: TextStream, raw: bytes) -> Records:
-    request, record = stream.request, stream.request.layout.text_record
+def _records(stream: TextStream, raw: bytes, record: str) -> Records:
     block = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     texts = pa.array([block], pa.large_string())
     if record != "file":
@@ -61,5 +62,5 @@ def _records(stream: TextStream, raw: bytes) -> Records:
     blank = pc.equal(pc.utf8_trim_whitespace(texts), "").to_numpy(zero_copy_only=False)
     rejects = [Reject(line, Reason.BLANK_LINE, "") for line in lines[blank].tolist()] if record == "line" else []
     texts = texts.filter(~blank)
-    columns = [texts if column.required else pa.nulls(len(texts), texts.type) for column in request.columns]
+    columns = [texts if column.required else pa.nulls(len(texts), texts.type) for column in stream.request.columns]
     return Records(lines[~blank], columns, rejects, len(raw))

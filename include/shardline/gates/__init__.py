@@ -27,6 +27,7 @@ VERSION_GATES: dict[GateName, Callable[[whole.Whole, float], Finding | None]] = 
     "max_rows_lost": whole.rows_lost,
     "max_set_aside": whole.set_aside,
     "max_split_skew": whole.split_skew,
+    "max_spelled": whole.spelled,
 }
 
 

@@ -1,18 +1,20 @@
 """Gates on a whole version: is it what its spec and its history imply?"""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
 
 from shardline.gates.chance import is_unlikely
-from shardline.gates.evidence import Finding, exceeds
+from shardline.gates.evidence import ENOUGH_ROWS, Finding, exceeds
 from shardline.reasons import Reason
 from shardline.spec.base import SplitName
 from shardline.wording import some
 
 _UNASKED = {
     Reason.OVER_MAX_LENGTH: "Raise tokenizer.max_length or, for chats, set task.too_long to cut",
+    Reason.SPECIAL_TOKEN: "If messages mean the tokens that they spell, list those in tokenizer.parse_special_tokens",
     Reason.NEAR_COPY: "Keep related rows together with split.group_by, or set split.near_copies to keep",
     Reason.LEAK: "Rows that share a text or a group fall in different splits: check split and source.splits",
 }
@@ -28,6 +30,15 @@ class Clusters(NamedTuple):
     number: int
     effective: float
     """As many of equal size would vary as much."""
+
+
+class Spelling(NamedTuple):
+    """How many of some files' examples have special tokens that were encoded as letters."""
+
+    files: Sequence[str]
+    examples: int
+    spelled: int
+    tokens: frozenset[str]
 
 
 @dataclass
@@ -50,6 +61,11 @@ class Whole:
     group_by: str | None
     clusters: Callable[[], Clusters]
     """Reads every fingerprint."""
+    pair: Sequence[str] = ()
+    """The text columns, if pairs are grouped by the first."""
+    spellings: Sequence[Spelling] = ()
+    was_read_by_line: bool = False
+    """`latest` took every plain file line by line, and the spec no longer says so."""
 
 
 def is_no_worse(shares: Mapping[str, float], accepted: Mapping[str, float]) -> bool:
@@ -67,6 +83,8 @@ def rows_lost(whole: Whole, limit: float) -> Finding | None:
         text += f", from {some(days)}"
     if whole.more_set_aside:
         text += f"; newly set aside: {_listed(whole.more_set_aside)}"
+    if whole.was_read_by_line:
+        text += ". Each file of source code is now one record; source.text_record: line reads it as before"
     return Finding(False, f"{text}. Restore the files or undo the change to the spec")
 
 
@@ -80,6 +98,24 @@ def set_aside(whole: Whole, limit: float) -> Finding | None:
         return Finding(True, text)
     advice = _UNASKED[Reason(max(counts, key=counts.__getitem__))]
     return Finding(False, f"{text}. {advice}", {"rows": lost / rows})
+
+
+def spelled(whole: Whole, limit: float) -> Finding | None:
+    """Of the version, and of each large part of it, which the other files must not hide."""
+    if not (found := [part for part in whole.spellings if part.spelled]):
+        return None
+    rows, examples = sum(part.spelled for part in found), sum(whole.splits.values())
+    if rows <= limit * examples and (
+        worst := [part for part in found if part.examples >= ENOUGH_ROWS and part.spelled > limit * part.examples]
+    ):
+        found, rows, examples = worst, sum(part.spelled for part in worst), sum(part.examples for part in worst)
+    tokens = json.dumps(sorted({token for part in found for token in part.tokens}), ensure_ascii=False)
+    text = f"{rows / examples:.0%} of {examples:,} rows spell special tokens, which are encoded as letters"
+    if rows <= limit * examples:
+        return Finding(True, text)
+    files = some([file for part in found for file in part.files])
+    fix = f"If the text or task.template means the tokens, add {tokens} to tokenizer.parse_special_tokens"
+    return Finding(False, f"{text}, in {files}. {fix}", {"rows": rows / examples})
 
 
 def split_skew(whole: Whole, limit: float) -> Finding | None:
@@ -103,6 +139,11 @@ def split_skew(whole: Whole, limit: float) -> Finding | None:
         if whole.group_by
         else "Rows with one prompt share a split: check the task's columns and split.stratify, or set split.group_by"
     )
+    if whole.pair:
+        fix = (
+            f"Pairs with one {whole.pair[0]!r} share a split, and its values are too few or too uneven. "
+            f"If they may be in several splits, set split.group_by to {whole.pair[1]!r}"
+        )
     if whole.newest:
         fix += f". Published rows keep their splits; to draw them again, set split.resplit_after to {whole.newest}"
     sizes = {
@@ -114,7 +155,7 @@ def split_skew(whole: Whole, limit: float) -> Finding | None:
 def _draws(whole: Whole, rows: int) -> float:
     """How many independent draws gave the splits. Where so few that the ratios are out of reach, that is no excuse."""
     clusters = whole.clusters()
-    if not whole.group_by:
+    if not whole.group_by or whole.pair:
         return max(clusters.effective, min(rows, _DRAWS_OF_MANY_ROWS))
     too_few = clusters.number < _ENOUGH_GROUPS or clusters.effective < _ENOUGH_EVEN_GROUPS
     return rows if too_few else clusters.effective

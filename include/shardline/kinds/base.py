@@ -17,6 +17,7 @@ from shardline.spec import Spec
 from shardline.tokenization.encoder import Encoder
 from shardline.tokenization.masking import Masker
 from shardline.tokenization.reference import Framing
+from shardline.tokenization.special_tokens import Parsed
 
 REASON = "__reason__"
 
@@ -84,12 +85,19 @@ class Kind(ABC):
         """A shard's rows from its examples."""
         return examples
 
+    @property
+    def _parsed_tokens(self) -> Parsed:
+        given = self.spec.tokenizer.parse_special_tokens
+        return given if isinstance(given, bool) else tuple(given) or False
+
     def _closed_framing(self, tokenizer: TokenizerFacts) -> Framing:
         """Whole texts, with the tokenizer's own special tokens and exactly one end token."""
         end = tokenizer.id_of("eos_token" if "eos_token" in tokenizer.special_tokens else "sep_token")
         if end is None:
             raise SpecError(f"{tokenizer.name} has no end token, which this task needs. Save it with an eos_token.")
-        return Framing(parse_special_tokens=self.spec.tokenizer.parse_special_tokens, end_token=end)
+        return Framing(
+            parse_special_tokens=self._parsed_tokens, end_token=end, start_token=tokenizer.id_of("bos_token")
+        )
 
 
 def without_unfit(encoded: pa.Table, rows: pa.Table) -> tuple[pa.Table, pa.Table]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from shardline.catalog.manifest import TokenizerFacts
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import FILE, LABEL, LINE, Sieve
-from shardline.errors import InputError
+from shardline.errors import InputError, SpecError
 from shardline.formats import Column, Holds
 from shardline.formats.cells import plain_number
 from shardline.jit import Array
@@ -21,6 +21,7 @@ from shardline.reasons import Reason
 from shardline.selection.labels import LabelNames, join_labels, split_labels
 from shardline.spec import Spec
 from shardline.spec.tasks import Classification
+from shardline.tokenization.edges import Edges
 from shardline.tokenization.reference import Framing
 
 _NULL = "\\N"
@@ -46,7 +47,7 @@ class ClassificationKind(Kind):
     @override
     def clean(self, sieve: Sieve, rules: Rules) -> None:
         given = sieve.frame[self._task.label]
-        rules.rewrite(sieve, self._task.text)
+        rules.rewrite(sieve, self._task.text, keep_indentation=False)
         if self.spec.clean.redact:  # or several classes would become the one class [PHONE]
             label = sieve.frame[self._task.label]
             sieve.set_aside(
@@ -136,9 +137,10 @@ class ClassificationKind(Kind):
         return Framing(
             texts=len(self._task.text),
             max_length=max_length,
-            parse_special_tokens=self.spec.tokenizer.parse_special_tokens,
+            parse_special_tokens=self._parsed_tokens,
             token_types=len(self._task.text) == 2 and tokenizer.token_types,
             truncation_side=tokenizer.truncation_side,
+            separator=_separator_of(tokenizer) if len(self._task.text) == 2 else None,
         )
 
     @override
@@ -149,7 +151,16 @@ class ClassificationKind(Kind):
         ]
         labels = pa.array(ids, pa.list_(pa.int64()))
         labels = (labels if self._task.multi_label else labels.flatten()).take(cells.indices)
-        return tools.encoder.encode(rows.select(self._task.text)).append_column("labels", labels)
+        edges = Edges.of(tools.encoder.reference)
+        texts = pa.table({name: edges.strip(rows[name]).texts for name in self._task.text})
+        return tools.encoder.encode(texts).append_column("labels", labels)
+
+
+def _separator_of(tokenizer: TokenizerFacts) -> int | None:
+    known = [role for role in ("sep_token", "eos_token", "bos_token") if role in tokenizer.special_tokens]
+    if not known and tokenizer.specials["pair"] == tokenizer.specials["single"]:
+        raise SpecError(f"{tokenizer.name} has no token to put between the texts of a pair. Save it with a sep_token.")
+    return tokenizer.id_of(known[0]) if known else None
 
 
 def _as_typed(value: str | int) -> str:

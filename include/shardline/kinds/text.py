@@ -12,6 +12,7 @@ from shardline.kinds.base import Kind, Tools
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks import Text
+from shardline.tokenization.edges import Edges
 from shardline.tokenization.packing import continued, pack_end_to_end
 from shardline.tokenization.reference import Framing
 
@@ -39,7 +40,9 @@ class TextKind(Kind):
 
     @override
     def encode(self, rows: pa.Table, tools: Tools) -> pa.Table:
-        return tools.encoder.encode(rows.select(self.prose))
+        edges = Edges.of(tools.encoder.reference)
+        texts, started = edges.strip(rows[self.prose[0]])
+        return edges.restore(tools.encoder.encode(pa.table({"text": texts})), started)
 
     @override
     def arrange(self, examples: pa.Table, max_length: int) -> pa.Table:

@@ -27,6 +27,9 @@ def _folder_or_hub_name(name: str, info: ValidationInfo) -> str:
     return folder if name.startswith((".", "~")) or os.path.isdir(folder) else name
 
 
+Token = Annotated[str, Field(pattern=r"\S")]
+
+
 class Tokenizer(Section):
     name: Annotated[Name, AfterValidator(_folder_or_hub_name)]
     """A name on the Hugging Face Hub, or a folder."""
@@ -36,8 +39,10 @@ class Tokenizer(Section):
     """Tokens in a row, special ones included. By default the model's own limit."""
     pack: bool = False
     """Fill each row with several examples. Not for classification."""
-    parse_special_tokens: bool = False
-    """Let content that spells `[SEP]` or `</s>` become that token."""
+    add_tokens: OneOrMore[Token] = []
+    """Tokens to add to the vocabulary, such as `<think>`. Content that spells one becomes that token."""
+    parse_special_tokens: Annotated[bool | OneOrMore[Token], Field(union_mode="left_to_right")] = False
+    """Let content that spells `[SEP]` or `</s>` become that token: `true` for all special tokens, or a list."""
     num_proc: Annotated[PositiveInt | None, BeforeValidator(lambda given: None if given == "auto" else given)] = None
     """Worker processes for cleaning and tokenizing, or `auto` for one per core."""
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -20,6 +20,7 @@ GateName = Literal[
     "max_rows_lost",
     "max_set_aside",
     "max_split_skew",
+    "max_spelled",
 ]
 Factor = Annotated[float, Field(ge=1)]
 
@@ -55,9 +56,11 @@ class Gates(Section):
     max_rows_lost: Share | None = 0.2
     """The share of the rows of `latest` that may be gone, other than by window, date, exclusion or a dropped day."""
     max_set_aside: Share | None = 0.2
-    """The share of a version's usable rows that may be set aside as `over_max_length`, `near_copy` or `leak`."""
+    """The share of usable rows that may be set aside as `over_max_length`, `special_token`, `near_copy` or `leak`."""
     max_split_skew: Factor | None = 2
     """The factor by which a split's share may differ from its ratio, beyond chance."""
+    max_spelled: Share | None = 0.5
+    """The share of rows that may spell a special token which is then encoded as letters."""
     waive: list[Waiver] = []
 
 

@@ -45,8 +45,8 @@ class Layout(Section):
     """The character that escapes a quote inside quotes, such as Spark's backslash. By default quotes are doubled."""
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
     """Any text encoding that Python knows."""
-    text_record: Literal["line", "paragraph", "file"] = "line"
-    """What makes one record of a plain text file."""
+    text_record: Literal["line", "paragraph", "file"] | None = None
+    """What makes one record of a plain text file. By default a line, but the whole file for source code and markup."""
 
     @model_validator(mode="after")
     def _distinct_characters(self) -> Self:

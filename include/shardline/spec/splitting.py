@@ -11,7 +11,7 @@ from shardline.spec.base import Location, Name, OneOrMore, Section, Share, Split
 
 class Decontaminate(Section):
     uri: Annotated[OneOrMore[Location], Field(min_length=1)]
-    """Evaluation files. Training rows that share an n-gram with them are set aside."""
+    """Evaluation files. Training rows that share an n-gram with them, or hold a shorter question, are set aside."""
     columns: OneOrMore[Name] = []
     """Their text columns. By default those of the task."""
     words: Annotated[int, Field(ge=2, le=100)] = 13
@@ -26,7 +26,7 @@ class Split(Section):
     near_copies: Literal["set_aside", "keep"] = "set_aside"
     """What happens to a near copy of an earlier row of another split."""
     group_by: Name | None = None
-    """A column whose equal values stay in one split."""
+    """A column whose equal values stay in one split. For pairs, by default the first text."""
     stratify: bool = False
     """Give every class exactly the shares of `ratios`. For one-off sources only."""
     from_date: dict[Literal["validation", "test"], date] = {}

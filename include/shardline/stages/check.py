@@ -15,6 +15,7 @@ from shardline.stages import keys
 from shardline.stages.descriptors import Choice, Job, Pack, Selected, Tokenized, Work
 from shardline.stages.evidence import output_evidence
 from shardline.stages.judging import require_passed
+from shardline.stages.pairs import check_pairs
 from shardline.stages.run import PlacedUnit, Run, log
 from shardline.stages.tokenize import kernels_trusted, tokenize
 from shardline.stages.whole_evidence import whole_evidence
@@ -70,7 +71,7 @@ def check(run: Run, work: Work) -> Manifest:
         class_weights=weights,
         engines=_total(done.engines for done in tokenized),
         gates=verdicts,
-        notices=work.notices + _notices(weights, trusted, units),
+        notices=work.notices + _notices(weights, trusted, units) + check_pairs(run, choices),
         seconds={
             "plan and clean": round((work.selected_at - plan.planned_at).total_seconds() - work.select_seconds, 2),
             "select": round(work.select_seconds, 2),

@@ -15,6 +15,7 @@ import numpy as np
 from shardline.errors import InputError
 from shardline.formats import Column, Holds, Request
 from shardline.formats.peeking import column_names
+from shardline.formats.source_code import is_named_as_code
 from shardline.kinds.conversations import read_conversation
 from shardline.spec.source import DATE_MARK, Layout
 from shardline.stages.reading import Reading
@@ -39,8 +40,11 @@ def guess_spec(uri: str, name: str, folder: Path) -> str:
     if not (files := [file for file in list_source(uri).files if file.entry.size]):
         raise InputError(f"There are no data files at {uri}. Check the path.")
     source, files = _source(uri, files, spelt)
-    sample = _sample(max(files, key=lambda file: file.entry.size))
+    largest = max(files, key=lambda file: file.entry.size)
+    sample = _sample(largest)
     task = _task(sample)
+    if is_named_as_code(largest.uri):
+        source.append("  text_record: file  # guess: each file is one document")
     name_of_tokenizer, max_length = (_ENCODER, 128) if task["kind"] == "classification" else (_DECODER, 2048)
     return "\n".join(
         [
@@ -82,7 +86,8 @@ def _source(uri: str, files: list[Found], spelt: Callable[[str], str]) -> tuple[
             (_SPLIT_NAMES[word] for word in re.split("[^a-z]+", path.lower()) if word in _SPLIT_NAMES), None
         ):
             splits[split].append(file)
-    if "train" not in splits or len(splits) < 2:
+    is_code = any(is_named_as_code(file.uri) for file in splits.get("train", ()))  # train.py is no split
+    if "train" not in splits or len(splits) < 2 or is_code:
         return [f"  uri: {_yaml(spelt(uri))}"], files
     others = [
         path for file, path in zip(files, below, strict=True) if not any(file in each for each in splits.values())
@@ -95,7 +100,8 @@ def _source(uri: str, files: list[Found], spelt: Callable[[str], str]) -> tuple[
 
 
 def _sample(file: Found) -> Sample:
-    names = column_names(Request(file.uri, partial(open_source(file.root).open, file.entry), [], Layout()))
+    request = Request(file.uri, partial(open_source(file.root).open, file.entry), [], Layout())
+    names = [] if is_named_as_code(file.uri) else column_names(request)
     columns = [Column(name, Holds.ANYTHING, required=number == 0) for number, name in enumerate(names)] or [
         Column("text")
     ]

@@ -20,6 +20,7 @@ from shardline.stages.descriptors import Bundle, Cleaned, Plan
 from shardline.stages.grouping import bundle_files, into_batches
 from shardline.stages.lost_days import in_published_order, kept_bundles, require_no_lost_day
 from shardline.stages.ownership import require_same_dataset
+from shardline.stages.pairs import with_pairs_grouped
 from shardline.stages.run import Progress, Run, log, logged_progress
 from shardline.storage import open_store
 from shardline.storage.listing import Found, list_source
@@ -52,6 +53,8 @@ def draft_plan(
     pointer = sound_pointer(store)
     base = read_manifest(store, pointer.version) if pointer else None
     require_same_dataset(spec, base)
+    newest = read_manifest(store, pointer.held_back) if pointer and pointer.held_back else base
+    spec = with_pairs_grouped(spec, newest)
     places = list_places(spec, may_be_empty=base is not None and spec.source.on_lost_day == "keep")
     if early := [file.uri for files, _ in places for file in files if file.day and file.day > today_anywhere(now)]:
         log.warning(f"Not read, since their day has not come: {some(early)}")
@@ -60,9 +63,8 @@ def draft_plan(
     cleaning = keys.cleaning_key(spec, hooks, evaluation)
     artifacts = Artifacts(store, pointer.version if pointer else None)
     # During a rollback, days published since must outlive their files too.
-    held_back = pointer.held_back if pointer and spec.source.on_lost_day == "keep" else None
-    newest = read_manifest(store, held_back) if held_back else base
-    kept = _kept_days(spec, places, data_date, cleaning, artifacts, newest)
+    published = newest if spec.source.on_lost_day == "keep" else base
+    kept = _kept_days(spec, places, data_date, cleaning, artifacts, published)
     bundles = _bundles(spec, places, data_date, cleaning, kept)
     if newest and kept:
         bundles = in_published_order(bundles, newest)
@@ -184,9 +186,16 @@ def _bundles(spec: Spec, places: list[Place], data_date: date, cleaning: str, ke
 
 
 def max_length_of(spec: Spec, tokenizer: TokenizerFacts) -> int:
+    """Refuses a tokenizer that cannot make the spec's rows."""
+    if tokenizer.encoder_decoder and spec.task.kind in ("instruction", "chat"):
+        raise SpecError(
+            f"tokenizer.name: {tokenizer.name} belongs to an encoder-decoder, and task.kind {spec.task.kind} would put "
+            "the answer into the encoder's input. Shardline cannot make rows for such a model yet: name a decoder-only "
+            "model. If this is the folder of one, put the model's config.json in it."
+        )
     max_length = spec.tokenizer.max_length or tokenizer.model_max_length
     if max_length is None:
         raise SpecError(f"{tokenizer.name} states no length limit. Set tokenizer.max_length.")
-    if max_length < (least := tokenizer.specials["pair"] + 2):
+    if max_length < (least := max(tokenizer.specials["pair"], 1) + 2):
         raise SpecError(f"tokenizer.max_length {max_length} leaves no room for text. Set it to {least} or more.")
     return max_length

@@ -70,7 +70,7 @@ class UnitTokenizer:
             columns=columns,
             rejects=stored_rejects,
             set_aside=count_reasons(rejects),
-            tokens=token_stats(encoded, cut_at, self._unknown_id),
+            tokens=token_stats(encoded, cut_at, self._unknown_id, encoder.spelled),
             engines=+encoder.rows_by_engine,
         )
         return self._artifacts.save(job.key_for(self._trusted), tokenized)

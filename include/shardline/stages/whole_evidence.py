@@ -1,16 +1,17 @@
 """Sets the version that a run has made beside its spec and `latest`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date
 from functools import partial
 
-from shardline.catalog.manifest import Manifest, UnitRecord
-from shardline.gates.whole import Clusters, Whole
+from shardline.catalog.manifest import Manifest, TokenStats, UnitRecord
+from shardline.gates.whole import Clusters, Spelling, Whole
 from shardline.reasons import Reason
 from shardline.spec.base import SPLITS, SplitName
 from shardline.stages.descriptors import Choice
 from shardline.stages.lost_days import lost_days, still_wanted
+from shardline.stages.pairs import pair_of
 from shardline.stages.run import Run
 
 _REPLACED = Reason.DUPLICATE, Reason.LABEL_CONFLICT, Reason.NEAR_DUPLICATE
@@ -25,6 +26,8 @@ def whole_evidence(run: Run, manifest: Manifest, choices: Sequence[Choice]) -> W
     newly_replaced = _by_day(manifest.units, _REPLACED) - _by_day(before, _REPLACED)
     due = Counter({day: round(rows * wanted[day]) for day, rows in kept_before.items()})
     gone = due - kept_now - newly_replaced
+    pair, source = pair_of(run.spec), run.spec.source
+    text_record_before = base.spec["source"].get("text_record") if base and base.kind == "text" else None
     return Whole(
         day=manifest.data_date,
         latest=base.id if base else None,
@@ -33,13 +36,32 @@ def whole_evidence(run: Run, manifest: Manifest, choices: Sequence[Choice]) -> W
         set_aside=manifest.rows.set_aside,
         rows_due=due.total(),
         # Days cannot be matched if the source has gained or lost its {date}.
-        gone_by_day=gone if run.spec.source.dated == any(due) else {},
+        gone_by_day=gone if source.dated == any(due) else {},
         more_set_aside=Counter(manifest.rows.set_aside) - Counter(base.rows.set_aside if base else {}),
         ratios={split: ratio for split, ratio in run.spec.ratios.items() if ratio},
         held_out=[split for split in SPLITS[1:] if _must_be_filled(run, split)],
         group_by=run.spec.split.group_by,
         clusters=partial(_clusters, run, choices),
+        pair=pair if pair and pair[0] == run.spec.split.group_by else (),
+        spellings=_spellings(run, manifest),
+        was_read_by_line=text_record_before == "line" and source.text_record is None,
     )
+
+
+def _spellings(run: Run, manifest: Manifest) -> list[Spelling]:
+    by_bundle: dict[str, list[TokenStats]] = defaultdict(list)
+    for unit in manifest.units:
+        by_bundle[unit.key].append(unit.tokens)
+    files = {bundle.key: [file.uri for file in bundle.files] for bundle in run.plan.bundles}
+    return [
+        Spelling(
+            files[key],
+            examples=sum(each.examples for each in stats),
+            spelled=sum(each.spelled for each in stats),
+            tokens=frozenset(token for each in stats for token in each.spelled_tokens),
+        )
+        for key, stats in by_bundle.items()
+    ]
 
 
 def _by_day(units: Iterable[UnitRecord], reasons: Sequence[Reason] = ()) -> Counter[date | None]:

@@ -20,6 +20,7 @@ from shardline.tokenization.kernels.assembly import (
 )
 from shardline.tokenization.kernels.layout import REFUSED
 from shardline.tokenization.reference import Reference, batches_of, row_bytes, rows_of
+from shardline.tokenization.special_tokens import SpelledTokens
 from shardline.tokenization.tables import NoKernel
 
 REFERENCE = "reference"
@@ -48,12 +49,14 @@ class Encoder:
     def __init__(self, reference: Reference, driver: Driver | None = None) -> None:
         self.reference = reference
         self.rows_by_engine: Counter[str] = Counter()
+        self.spelled = SpelledTokens(reference.unparsed)
         self._driver = driver
         self._template = template_of(reference) if driver else None
         self._lock = Lock()
 
     def encode(self, texts: pa.Table) -> pa.Table:
         """What `Reference.encode` gives. Raises KernelMismatch if a sample of the rows shows otherwise."""
+        self.spelled.count_in(texts)
         encoded = self.encode_unchecked(texts)
         if self._driver and len(texts):
             self._check_sample(texts, encoded)

@@ -12,6 +12,7 @@ from tokenizers import decoders
 
 from shardline.catalog.manifest import IGNORED
 from shardline.jit import Array, at, kernel, put, scratch
+from shardline.tokenization.edges import Edges
 from shardline.tokenization.encoder import REFERENCE, Encoder, with_rows
 from shardline.tokenization.reference import Reference, batches_of
 
@@ -68,11 +69,22 @@ class Masker:
 
     def encode(self, parts: pa.ListArray, encoder: Encoder) -> pa.Table:
         """Each row of `parts` has untrained and trained text in turn. Special tokens after the text are trained."""
+        if self._reference.framing.end_token is None:  # a chat template has written the special tokens
+            return self._labelled(parts, encoder)
+        edges, offsets = Edges.of(self._reference), parts.offsets.to_numpy()
+        is_first, is_last = np.zeros((2, len(parts.values)), bool)
+        is_first[offsets[:-1]] = is_last[offsets[1:] - 1] = True
+        values, started = edges.strip(parts.values, is_first | is_last, is_last)
+        labelled = self._labelled(pa.ListArray.from_arrays(offsets, values), encoder)
+        return edges.restore(labelled, started[offsets[:-1]])
+
+    def _labelled(self, parts: pa.ListArray, encoder: Encoder) -> pa.Table:
+        texts = pa.table({"text": pc.binary_join(parts, pa.scalar("", parts.type.value_type))})
         if self._sizes is None or not len(parts):
             encoder.rows_by_engine[REFERENCE] += len(parts)
+            encoder.spelled.count_in(texts)
             return self._by_offsets(parts)
-        texts = pc.binary_join(parts, pa.scalar("", parts.type.value_type))
-        ids = encoder.encode(pa.table({"text": texts}))["input_ids"].combine_chunks()
+        ids = encoder.encode(texts)["input_ids"].combine_chunks()
         values, exact = ids.values.to_numpy(), np.empty(len(parts), bool)
         labels, first_part = scratch(len(values), np.int32), parts.offsets.to_numpy().astype(np.int64)
         sizes = pc.binary_length(parts.values).fill_null(0).to_numpy().astype(np.int64)

@@ -1,5 +1,6 @@
 """Turns a tokenizer's name into fixed files and a hash of them."""
 
+import json
 import subprocess
 import sys
 from fnmatch import fnmatch
@@ -13,6 +14,7 @@ from shardline.errors import SpecError, TransientError
 from shardline.frozen import key_of
 from shardline.machine import cached_folder
 from shardline.spec.model import Tokenizer
+from shardline.wording import some
 
 DEFINITION = "tokenizer.json"
 _FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.spm"]
@@ -28,13 +30,12 @@ def pin_tokenizer(settings: Tokenizer) -> tuple[TokenizerFacts, Path]:
     files += sorted(source.glob("additional_chat_templates/*.jinja"))
     hashes = [(path.name, xxhash.xxh3_128_hexdigest(path.read_bytes())) for path in files if path.is_file()]
     exporter = Path(__file__).with_name("exporting.py")
-    key = key_of(
-        settings.name, hashes, version("transformers"), version("tokenizers"), exporter.read_text(encoding="utf-8")
-    )
+    code = version("transformers"), version("tokenizers"), exporter.read_text(encoding="utf-8")
+    key = key_of(settings.name, settings.add_tokens, hashes, code)
 
     def export(folder: Path) -> None:
         # In a process of its own, once a machine: `transformers` takes seconds to import and never leaves memory.
-        arguments = [str(folder), settings.name, *([] if is_folder else [source.name])]
+        arguments = [str(folder), settings.name, json.dumps(settings.add_tokens), *([] if is_folder else [source.name])]
         command = [sys.executable, "-m", "shardline.tokenization.exporting", *arguments]
         done = subprocess.run(command, capture_output=True, errors="replace", stdin=subprocess.DEVNULL, check=False)
         if done.returncode:
@@ -44,7 +45,29 @@ def pin_tokenizer(settings: Tokenizer) -> tuple[TokenizerFacts, Path]:
             )
 
     folder = cached_folder(f"tokenizers/{key}", export)
+    _check_listed_tokens(settings, folder)
     return TokenizerFacts.model_validate_json((folder / "facts.json").read_bytes()), folder
+
+
+def _check_listed_tokens(settings: Tokenizer, folder: Path) -> None:
+    parsed = settings.parse_special_tokens
+    listed = parsed if isinstance(parsed, list) else []
+    if not (listed or settings.add_tokens):
+        return
+    tokens = json.loads((folder / DEFINITION).read_bytes())["added_tokens"]
+    is_special = {token["content"]: token["special"] for token in tokens}
+    if unknown := [token for token in listed if token not in is_special]:
+        specials = some([repr(token) for token, special in is_special.items() if special])
+        raise SpecError(
+            f"tokenizer.parse_special_tokens: {settings.name} has no special token {unknown[0]!r}; it has {specials}. "
+            "Correct the spelling, or list it in tokenizer.add_tokens."
+        )
+    unparsed = [token for token in settings.add_tokens if is_special.get(token) and token not in listed]
+    if unparsed and parsed is not True:
+        raise SpecError(
+            f"tokenizer.add_tokens: {unparsed[0]!r} is a special token of {settings.name} already. "
+            "List it in tokenizer.parse_special_tokens instead."
+        )
 
 
 def _download(settings: Tokenizer) -> Path:

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer, processors
 
 from shardline.jit import Array
 from shardline.tokenization.long_texts import leading_ids
+from shardline.tokenization.special_tokens import Parsed, load_tokenizer, unparsed_tokens
 
 _BYTES_AT_ONCE = 1 << 19  # an Encoding takes about a hundred bytes a token
 
@@ -23,20 +24,25 @@ class Framing(NamedTuple):
     """2 for a pair."""
     max_length: int | None = None
     add_special_tokens: bool = True
-    parse_special_tokens: bool = False
+    parse_special_tokens: Parsed = False
     token_types: bool = False
     truncation_side: str = "right"
     end_token: int | None = None
     """Closes each text, unless the tokenizer puts a token there itself."""
+    start_token: int | None = None
+    """Opens a text that starts by spelling it."""
+    separator: int | None = None
+    """Stands between the texts of a pair, unless the tokenizer puts a token there itself."""
 
 
 class Reference:
     def __init__(self, definition: str, framing: Framing) -> None:
         self.framing = framing
-        self.tokenizer = Tokenizer.from_str(definition)
-        self.tokenizer.encode_special_tokens = not framing.parse_special_tokens
+        self.tokenizer = load_tokenizer(definition, framing.parse_special_tokens)
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
+        self.unparsed = unparsed_tokens(self.tokenizer)
+        """The special tokens that stay letters where content spells them."""
         probe = self.tokenizer.encode("a", add_special_tokens=framing.add_special_tokens)
         mask = [*probe.special_tokens_mask, 0]
         self.frame = mask.index(0), [*probe.special_tokens_mask[::-1], 0].index(0)
@@ -46,6 +52,8 @@ class Reference:
             end = {"id": "end", "ids": [framing.end_token], "tokens": [self.tokenizer.id_to_token(framing.end_token)]}
             self.tokenizer.post_processor = processors.TemplateProcessing("before $A end", special_tokens=[before, end])
             self.frame = self.frame[0], 1
+        if framing.separator is not None:
+            _separate_pairs(self.tokenizer, framing.separator)
         if framing.max_length:
             self.tokenizer.enable_truncation(framing.max_length, direction=framing.truncation_side)
 
@@ -76,6 +84,22 @@ class Reference:
         ids = np.fromiter(chain.from_iterable(each.ids for each in encodings), np.int32, offsets[-1])
         types = chain.from_iterable(each.type_ids for each in encodings)
         return rows_of(offsets, ids, np.fromiter(types, np.int8) if self.framing.token_types else None)
+
+
+def _separate_pairs(tokenizer: Tokenizer, separator: int) -> None:
+    """In the template, where truncation leaves room for it and the kernels find it."""
+    probe = tokenizer.encode("a", "b")
+    places = [place for place, is_special in enumerate(probe.special_tokens_mask) if not is_special]
+    start, stop = places[0], places[-1] + 1
+    if stop - start > len(places):
+        return
+    pieces = {"before": probe.ids[:start], "between": [separator], "after": probe.ids[stop:]}
+    first, second = probe.type_ids[start], probe.type_ids[stop - 1]
+    tokenizer.post_processor = processors.TemplateProcessing(
+        "before $A after",
+        f"before:{first} $A:{first} between:{first} $B:{second} after:{second}",
+        [{"id": name, "ids": ids, "tokens": list(map(tokenizer.id_to_token, ids))} for name, ids in pieces.items()],
+    )
 
 
 def rows_of(offsets: Array, ids: Array, types: Array | None) -> pa.Table:

@@ -8,9 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.catalog.manifest import TokenStats
+from shardline.tokenization.special_tokens import SpelledTokens
 
 
-def token_stats(tables: Iterable[pa.Table], cut_at: int | None, unknown_id: int | None) -> TokenStats:
+def token_stats(
+    tables: Iterable[pa.Table], cut_at: int | None, unknown_id: int | None, spelled: SpelledTokens
+) -> TokenStats:
     lengths: Counter[int] = Counter()
     unknown = 0
     for chunk in (chunk for table in tables for chunk in table["input_ids"].chunks):
@@ -22,4 +25,11 @@ def token_stats(tables: Iterable[pa.Table], cut_at: int | None, unknown_id: int 
     for length, count in sorted(lengths.items()):
         rounded[length - length % 10 ** max(len(str(length)) - 2, 0)] += count
     tokens = sum(length * count for length, count in lengths.items())
-    return TokenStats(lengths=rounded, tokens=tokens, unknown=unknown, truncated=lengths[cut_at or -1])
+    return TokenStats(
+        lengths=rounded,
+        tokens=tokens,
+        unknown=unknown,
+        truncated=lengths[cut_at or -1],
+        spelled=min(spelled.rows, lengths.total()),
+        spelled_tokens=spelled.found,
+    )

@@ -12,6 +12,7 @@ import tokenizers
 from shardline.jit import sources_hash
 from shardline.machine import cached_folder
 from shardline.tokenization.kernels.layout import Tables
+from shardline.tokenization.special_tokens import Parsed, load_tokenizer
 from shardline.tokenization.tables import bpe, unigram, wordpiece
 from shardline.tokenization.tables.common import NoKernel
 
@@ -24,12 +25,11 @@ _BUILDERS: dict[str, Callable[[tokenizers.Tokenizer, dict[str, Any]], Tables]] =
 }
 
 
-def tables_for(definition: str, parse_special_tokens: bool) -> Tables:
+def tables_for(definition: str, parse_special_tokens: Parsed) -> Tables:
     """The tables for a `tokenizer.json`. Raises NoKernel, saying why, if no kernel fits its structure."""
 
     def fill(folder: Path) -> None:
-        tokenizer = tokenizers.Tokenizer.from_str(definition)
-        tokenizer.encode_special_tokens = not parse_special_tokens
+        tokenizer = load_tokenizer(definition, parse_special_tokens)
         structure = json.loads(tokenizer.to_str())
         try:
             if (model := structure["model"]["type"]) not in _BUILDERS:
