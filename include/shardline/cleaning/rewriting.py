@@ -104,7 +104,7 @@ def _strip_html(keep_indentation: bool, texts: pa.Array) -> pa.Array:
     return on_suspects(on_suspects(texts, "<", strip_tags), _ENTITY, row_by_row(decode))
 
 
-def rewrites_of(settings: Clean, keep_indentation: bool) -> dict[str, Rewrite]:
+def rewrites_of(settings: Clean, keep_indentation: bool = True) -> dict[str, Rewrite]:
     """The chosen rules by name, in the order in which they run."""
     rules: dict[str, Rewrite] = {
         "mojibake": _repair_mojibake,

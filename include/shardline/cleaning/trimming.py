@@ -26,7 +26,7 @@ def trimmed(text: str) -> str:
 def trimmed_column(texts: pa.Array) -> pa.Array:
     """`trimmed` for each text."""
     bare = pc.utf8_trim_whitespace(texts)
-    if pc.binary_length(bare).equals(pc.binary_length(texts)):
+    if not pc.utf8_is_space(pc.utf8_slice_codeunits(texts, 0, 1)).true_count:
         return bare
     indented = pc.match_substring_regex(texts, _INDENTED.pattern).fill_null(False)
     if not indented.true_count:

@@ -46,7 +46,7 @@ class Layout(Section):
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
     """Any text encoding that Python knows."""
     text_record: Literal["line", "paragraph", "file"] | None = None
-    """What makes one record of a plain text file. By default a line, but the whole file for source code and markup."""
+    """One record of plain text: a `line`, `paragraph` or `file`. By default a line, but a file for source code."""
 
     @model_validator(mode="after")
     def _distinct_characters(self) -> Self:

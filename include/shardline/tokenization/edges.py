@@ -34,7 +34,7 @@ class Edges(NamedTuple):
         starts, ends = (list(map(tokenizer.id_to_token, part)) for part in (ids[:before], ids[len(ids) - after :]))
         if framing.end_token is None:  # a classifier's text stays as it is, unless parsing would double a token
             parsed = [*starts, *ends] if framing.parse_special_tokens is True else framing.parse_special_tokens or ()
-            return cls(*([token for token in side if token in parsed] for side in (starts, ends)))
+            return cls([each for each in starts if each in parsed], [each for each in ends if each in parsed])
         if not starts and framing.start_token is not None:
             start = tokenizer.id_to_token(framing.start_token)
             if start in reference.unparsed:
