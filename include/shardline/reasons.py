@@ -77,6 +77,7 @@ ADVICE: dict[str, str] = {
         for reason, what in _LEFT_OUT.items()
     },
     Reason.NO_STOP_TOKEN: "The chat template ends an answer with no token. Set task.chat_template to one that has it.",
+    Reason.SPECIAL_TOKEN: "If messages mean the tokens that they spell, list those in tokenizer.parse_special_tokens.",
     Reason.DO_NOT_TRAIN: "They are marked as not to be trained on.",
     Reason.BROKEN_QUOTE: "If a backslash escapes quotes, set source.escape. If they are text, set source.quote: none.",
     Reason.WRONG_FIELD_COUNT: "If the header lacks a column's name, list all of them in source.columns.",

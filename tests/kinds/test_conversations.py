@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 
 from shardline.errors import GateError, InputError
 from shardline.kinds.conversations import read_conversation
@@ -119,7 +120,7 @@ def test_a_template_that_writes_calls_but_takes_no_tools_gets_them_in_the_system
 
 
 def test_a_developer_is_a_system_and_indentation_stays(project):
-    messages = [{"role": "developer", "content": "Be brief."}, *chat("  def f():", "\n    return 1\n")]
+    messages = [{"role": "developer", "content": "Be brief."}, *chat(" def f():", "\n    return 1\n")]
     (row,) = in_order(generative(project, [{"messages": messages}], kind="chat", chat_template=WITH_TOOLS))
     assert text_of(row).startswith("<|im_start|>system<repo_name>Be brief.<|im_end|><|im_start|>user<repo_name>def")
     assert trained(row) == ["    return 1<|im_end|>"]
@@ -232,3 +233,52 @@ def test_a_system_prompt_leads_a_prompt_that_is_no_chat(project):
     ]
     (row,) = in_order(generative(project, records, kind="instruction", prompt="plain"))
     assert (text_of(row), project.rejects()) == ("Be brief.\n\nWhy?\nSo.<|im_end|>", [(2, "do_not_train")])
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("[{'from': 'human', 'value': '} {'} {'from': 'gpt', 'value': 'b'}]", chat("} {", "b")),
+        (
+            json.dumps([ASKED, {"role": "assistant", "content": [{"type": "text", "value": "b"}], "tool_calls": ""}]),
+            [ASKED, {"role": "assistant", "content": "b"}],
+        ),
+        (json.dumps([{"role": "tool", "content": []}, ANSWERED]), [{"role": "tool", "content": "[]"}, ANSWERED]),
+        (
+            json.dumps([{"role": "tool", "content": [{"type": "text", "id": 7}]}, ANSWERED]),
+            [{"role": "tool", "content": '[{"type":"text","id":7}]'}, ANSWERED],
+        ),
+    ],
+)
+def test_odd_cells_lose_nothing(cell, expected):
+    assert read_conversation(cell) == expected
+
+
+def test_stripping_html_leaves_reasoning_as_reasoning(project):
+    generative(project, [{"messages": chat("a", "<think><b>Hm</b></think>So")}], kind="chat")
+    assert list(map(trained, in_order(project.set(clean={"html": True})))) == [["<think>Hm</think>So<|im_end|>"]]
+
+
+def test_indentation_gets_a_line_of_its_own_after_an_open_prompt(project):
+    generative(
+        project, [{"instruction": "def f():\n", "output": "    return 1"}], kind="instruction", template="{instruction}"
+    )
+    assert text_of(*in_order(project)) == "def f():\n    return 1<|im_end|>"
+
+
+@pytest.mark.parametrize(
+    ("record", "task"),
+    [
+        ({"prompt": [ASKED], "completion": [ANSWERED]}, {"kind": "chat"}),
+        ({"instruction": "c", "output": "d", "history": [["a", "b"]]}, {"kind": "instruction", "prompt": "chat"}),
+    ],
+)
+def test_init_knows_these_forms(project, record, task):
+    drafted = yaml.safe_load(
+        project.write("a.jsonl", [record] * 3)
+        .command("init", project.raw, cwd=project.folder)
+        .stdout.partition("\nclean")[0]
+        .partition("\ntokenizer")[0]
+    )
+    assert drafted["task"].items() >= task.items()
+    assert "messages" not in drafted["task"]

@@ -14,7 +14,7 @@ from shardline.training.collators import Collator
 from tests.kinds import templates
 from tests.support.project import ROOT, auto_tokenizer, make_rows
 
-SMOL, GPT2, T5 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2", "google-t5/t5-small"
+SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
 CALL = {"type": "function", "function": {"name": "weather", "arguments": {"city": "Zürich"}}}
 
 
@@ -154,7 +154,9 @@ RECORDS = [
 ]
 
 
-@pytest.mark.parametrize("name", [GPT2, "FacebookAI/roberta-base", "answerdotai/ModernBERT-base", T5])
+@pytest.mark.parametrize(
+    "name", [GPT2, "FacebookAI/roberta-base", "answerdotai/ModernBERT-base", "FacebookAI/xlm-roberta-base"]
+)
 def test_own_template_with_one_start_and_one_trained_end_token(project, with_kernels, name):
     forms = {
         "template": "Instrucción: {instruction}\nEntrada: {input} {x}\n",

@@ -2,9 +2,10 @@
 
 import json
 import re
-from datetime import date
+from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from transformers.utils.chat_template_utils import render_jinja_template
@@ -15,7 +16,6 @@ from shardline.reasons import Reason
 
 PATHS = sorted(Path(find_spec("trl").origin).with_name("chat_templates").glob("*.jinja"))
 TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
-TODAY = date(2024, 7, 26)
 MARKERS = re.compile(r"\{%(-?)\s*(end)?generation\s*(-?)%\}")
 ENDS_IN_A_TOKEN = re.compile(r"(<[^<>\s]+>)\s*\Z")
 
@@ -70,15 +70,23 @@ CHATS = {
     "parallel calls, undefined": ([ASKED, calling(1, 2), result(1), result(2), ANSWERED], None),
     "reasoning": ([ASKED, said("assistant", "<think>\nSaidThought\n</think>\n\nSaidAnswer")], None),
     "reasoning, by key": ([ASKED, ANSWERED | {"reasoning_content": "SaidThought"}], None),
+    "reasoning, on a call": ([ASKED, calling(1) | {"reasoning_content": "SaidThought"}], TOOLS),
+    "a switch": ([said("system", "GivenRule /no_think"), said("user", "GivenQuestion /nothink"), ANSWERED], None),
+    "a mention of the tag": ([ASKED, said("assistant", "SaidFirst, </think> SaidNext"), AGAIN, ANSWERED], None),
+    "part of a turn": ([ASKED, said("assistant", [{"text": "GivenWrong ", "weight": 0}, "SaidAnswer"])], None),
     "reasoning, earlier": ([ASKED, said("assistant", "SaidFirst", thinking="Hm"), AGAIN, ANSWERED], None),
 }
 
 
+@pytest.fixture(autouse=True)
+def _the_same_day(monkeypatch):
+    clock = SimpleNamespace(now=lambda: datetime(2024, 7, 26))
+    monkeypatch.setattr("transformers.utils.chat_template_utils.datetime", clock)
+
+
 def as_transformers_renders(source, messages, tools):
     try:
-        return render_jinja_template([messages], tools, chat_template=source, strftime_now=TODAY.strftime, **TOKENS)[0][
-            0
-        ]
+        return render_jinja_template([messages], tools, chat_template=source, **TOKENS)[0][0]
     except Exception:
         return ""
 
@@ -101,6 +109,7 @@ def test_no_chat_is_silently_wrong_or_set_aside_for_nothing(path):
     for name, (messages, tools) in CHATS.items():
         needles = re.findall(r"(?:Given|Said)\w+|704\d", json.dumps([messages, tools]))
         theirs, parts = as_transformers_renders(source, messages, tools), parts_of(renderer, messages, tools)
+        assert theirs or name != "plain" or re.match("idefics|llava|smolvlm", path.stem)  # these want content as parts
         is_whole = all(needle in theirs for needle in needles) and '\\"town' not in theirs
         if isinstance(parts, Reason):
             assert not is_whole, f"{name}: {parts}"
@@ -110,9 +119,10 @@ def test_no_chat_is_silently_wrong_or_set_aside_for_nothing(path):
             assert needle in text, name
             assert (needle in trained) != needle.startswith("Given"), f"{name}: {parts}"
         assert '\\"town' not in text, name
-        ending = [answer for answer, after in zip(parts[1::2], [*parts[2:-1:2], "the end"], strict=True) if after]
+        ending = [answer for answer, after in zip(parts[1::2], [*parts[2:-1:2], "end"], strict=True) if after]
+        ending = ending[-1:] if name == "part of a turn" else ending
         assert all(map(ENDS_IN_A_TOKEN.search, ending)), f"{name}: {parts}"
-        if is_whole and name not in ("tool, as a string", "reasoning", "reasoning, earlier"):
+        if is_whole and name not in ("tool, as a string", "part of a turn", "reasoning", "reasoning, earlier"):
             assert text.startswith(theirs), name
             assert text == theirs or ENDS_IN_A_TOKEN.fullmatch(text[len(theirs) :]), name
 
@@ -130,3 +140,19 @@ def test_answers_end_where_a_templates_own_markers_end_them(path):
         else:
             stops = [[ENDS_IN_A_TOKEN.search(answer)[1] for answer in each[1::2]] for each in (by_markers, by_search)]
             assert stops[0] == stops[1], name
+
+
+@pytest.mark.parametrize("path", PATHS[::4], ids=lambda path: path.stem)
+def test_reasoning_that_is_marked_as_untrained_stays_so(path):
+    parts = [{"text": "<think>\nHm\n</think>\n\nGivenWrong ", "train": False}, "SaidAnswer"]
+    messages = [ASKED, said("assistant", parts), AGAIN, said("assistant", parts)]
+    if (
+        found := parts_of(renderer_of(path.read_text(encoding="utf-8")), messages, None)
+    ) is not Reason.REASONING_LEFT_OUT:
+        trained = "".join(found[1::2])
+        assert (
+            trained.count("SaidAnswer"),
+            re.search("Hm|GivenWrong", trained),
+            "".join(found).count("GivenWrong"),
+        ) == (2, None, 2)
+        assert "\ufdd2" not in "".join(found)

@@ -11,6 +11,7 @@ from shardline.catalog.garbage import collect_garbage
 from shardline.catalog.history import roll_back
 from shardline.catalog.tables import decode_table
 from shardline.errors import DatasetError, SpecError
+from shardline.kinds.classification import ClassificationKind
 from shardline.spec.operating import Retention
 from shardline.stages import select as select_stage
 from shardline.storage import open_store
@@ -185,3 +186,20 @@ def test_changed_rules_leave_no_second_copy_of_the_claims(project):
     before = stored()
     project.set(clean={"min_chars": 2}).build()
     assert stored() < 1.1 * before
+
+
+def test_a_record_keeps_its_split_when_another_text_is_read_from_it(project, monkeypatch):
+    def splits():
+        return {row["family"]: row["split"] for row in project.rows()}
+
+    ungated(project).write("a.jsonl", [member(family) for family in range(60)]).build()
+    before, parse = splits(), ClassificationKind.parse
+
+    def as_a_later_release_might(kind, sieve):
+        parse(kind, sieve)
+        sieve.frame["text"] = sieve.frame["text"].str[::-1]
+
+    monkeypatch.setattr(ClassificationKind, "parse", as_a_later_release_might)
+    monkeypatch.setattr("shardline.stages.keys.CLEAN_VERSION", 99)
+    assert not project.build().unchanged
+    assert splits() == before

@@ -14,6 +14,8 @@ from shardline.storage.base import Data
 
 FileFormat = Literal["parquet", "arrow"]
 
+FILE, LINE = "__file__", "__line__"
+"""The columns of cleaned rows that say where each was read."""
 REJECTS = pa.schema({"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "record": pa.large_string()})
 _BATCH_BYTES = 4 << 20
 _REJECTS_A_CHUNK = 1 << 20

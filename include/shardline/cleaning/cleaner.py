@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from shardline.catalog.tables import FILE, LINE
 from shardline.cleaning.contamination import EvaluationNgrams
 from shardline.cleaning.hashing import Buffers, buffers_of, exact_hashes, folded_hashes
 from shardline.cleaning.rejects import rejects_of_records, rejects_of_rows
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.shingles import signatures_of
-from shardline.cleaning.sieve import FILE, LABEL, LINE, Sieve
+from shardline.cleaning.sieve import LABEL, Sieve
 from shardline.formats import Reject
 from shardline.jit import Array
 from shardline.kinds import kind_of

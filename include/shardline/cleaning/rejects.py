@@ -4,8 +4,7 @@ from collections import Counter
 
 import pyarrow as pa
 
-from shardline.catalog.tables import REJECTS
-from shardline.cleaning.sieve import FILE, LINE
+from shardline.catalog.tables import FILE, LINE, REJECTS
 from shardline.formats import Reject
 from shardline.formats.json_text import json_column
 from shardline.spec.base import is_internal

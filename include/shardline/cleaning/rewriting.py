@@ -24,6 +24,7 @@ _MARKUP = [
 ]
 # A block's tag takes the space after it along, but not past an inline tag, which is removed later.
 _SHIELD_INDENTATION = rf"(?i)(<pre{_ATTRIBUTES}(?:\s*\n)?|<br{_ATTRIBUTES})((?:\t|  )[ \t]*\S)", r"\1<i>\2"
+_SHIELD_REASONING = r"<(/?think>)", r"&lt;\1"  # no HTML, and decoded again with the entities
 _HIDDEN_START = r"(?i)<(!--|!doctype|script\b|style\b)"
 _HIDDEN_END = {
     "!--": re.compile(r".*?-->", re.DOTALL),
@@ -95,7 +96,8 @@ def _normalized(form: Literal["NFC", "NFKC", "NFD", "NFKD"], text: str) -> str:
 def _strip_html(keep_indentation: bool, texts: pa.Array) -> pa.Array:
     def strip_tags(marked: pa.Array) -> pa.Array:
         marked = on_suspects(marked, _HIDDEN_START, row_by_row(_without_hidden))
-        for pattern, replacement in [_SHIELD_INDENTATION, *_MARKUP] if keep_indentation else _MARKUP:
+        shields = [_SHIELD_REASONING, *[_SHIELD_INDENTATION] * keep_indentation]
+        for pattern, replacement in [*shields, *_MARKUP]:
             marked = pc.replace_substring_regex(marked, pattern, replacement)
         return marked
 

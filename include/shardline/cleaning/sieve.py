@@ -9,10 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardline.catalog.tables import FILE, LINE
 from shardline.reasons import Reason
 
-FILE, LINE, LABEL = "__file__", "__line__", "__label__"
-"""Columns that Shardline adds beside the source's own."""
+LABEL = "__label__"
+"""A column that Shardline adds beside the source's own."""
 
 REASONS: list[Reason] = list(Reason)
 _KEPT = -1

@@ -16,7 +16,8 @@ from shardline.spec.source import Layout
 
 BLOCK_BYTES = 8 << 20
 MAX_RECORD_BYTES = 64 << 20
-MESSAGE_LIST = re.compile(r"""\s*\[\s*\{(?=.*?["'](?:role|from)["']\s*:)""", re.DOTALL)
+_SPEAKERS = "system|developer|user|human|assistant|gpt"
+MESSAGE_LIST = re.compile(rf"""\s*\[\s*\{{(?=.*?["'](?:role|from)["']\s*:\s*["'](?:{_SPEAKERS})["'])""", re.DOTALL)
 
 
 class Holds(Enum):

@@ -14,8 +14,9 @@ from shardline.cleaning.sieve import Sieve
 from shardline.formats import Column, Holds
 from shardline.formats.json_text import json_column
 from shardline.kinds.base import Tools
-from shardline.kinds.conversations import Message, prompts_of, read_conversation
+from shardline.kinds.conversations import prompts_of, read_conversation
 from shardline.kinds.dialogue import CHAT_FRAMING, Dialogue
+from shardline.kinds.messages import Message
 from shardline.kinds.training_marks import ROW_MARKS
 from shardline.reasons import Reason
 from shardline.spec import Spec

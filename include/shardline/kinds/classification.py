@@ -9,8 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from shardline.catalog.manifest import TokenizerFacts
+from shardline.catalog.tables import FILE, LINE
 from shardline.cleaning.rules import Rules
-from shardline.cleaning.sieve import FILE, LABEL, LINE, Sieve
+from shardline.cleaning.sieve import LABEL, Sieve
 from shardline.errors import InputError, SpecError
 from shardline.formats import Column, Holds
 from shardline.formats.cells import plain_number

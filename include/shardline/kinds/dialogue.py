@@ -18,8 +18,9 @@ from shardline.cleaning.trimming import trimmed
 from shardline.errors import SpecError
 from shardline.formats import Column, Holds
 from shardline.kinds.base import REASON, Kind, Tools
-from shardline.kinds.conversations import Message, without_last_answer
+from shardline.kinds.conversations import without_last_answer
 from shardline.kinds.literals import parse_literal
+from shardline.kinds.messages import REASONING_KEYS, Message
 from shardline.kinds.rendering import RESERVED, Renderer
 from shardline.kinds.training_marks import ROW_MARKS
 from shardline.reasons import Reason
@@ -55,7 +56,7 @@ class Dialogue(Kind):
             if (cells := sieve.frame[name]).notna().any():
                 cells = cells.str.strip().str.lower()
                 sieve.set_aside(cells.isin(ROW_MARKS[name]), Reason.DO_NOT_TRAIN)
-                if unclear := int((cells[sieve.standing] == "0").sum()):
+                if unclear := int(cells[sieve.standing].isin(["0", "0.0"]).sum()):
                     sieve.unknown_keys[name] += unclear
 
     def _read_tools(self, sieve: Sieve, name: str) -> None:
@@ -68,10 +69,11 @@ class Dialogue(Kind):
             )
 
     def _rewrite_messages(self, sieve: Sieve, rules: Rules, chats: Sequence[list[Message]]) -> None:
-        messages = [message for chat in chats for message in chat if message["content"]]
-        contents = rules.rewritten(sieve, pa.array([message["content"] for message in messages], pa.large_string()))
-        for message, content in zip(messages, contents.to_pylist(), strict=True):
-            message["content"] = trimmed(content)
+        messages = (message for chat in chats for message in chat)
+        fields = [(each, key) for each in messages for key in ("content", *REASONING_KEYS) if each.get(key)]
+        texts = rules.rewritten(sieve, pa.array([message[key] for message, key in fields], pa.large_string()))
+        for (message, key), text in zip(fields, texts.to_pylist(), strict=True):
+            message[key] = trimmed(text)
 
     @override
     def arrange(self, examples: pa.Table, max_length: int) -> pa.Table:
@@ -120,7 +122,7 @@ class Dialogue(Kind):
         messages[0]["content"] = messages[0]["content"].removeprefix(start)
         stops = self._renderer(tools, tools_given is not None).stop_tokens
         for answer in (message for message in messages if message["role"] == "assistant"):
-            while stop := next(filter(answer["content"].endswith, stops), None):
+            while (stop := next(filter(answer["content"].endswith, stops), None)) and answer["content"] != stop:
                 answer["content"] = answer["content"].removesuffix(stop).rstrip()
 
     def _shortened(self, messages: list[Message], tools_given: Any, tools: Tools) -> list[Message]:

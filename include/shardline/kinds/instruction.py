@@ -1,6 +1,7 @@
 """An instruction, an optional input, and the output to learn."""
 
 import re
+from collections import Counter
 from typing import Any, override
 
 import numpy as np
@@ -9,14 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.catalog.manifest import TokenizerFacts
+from shardline.catalog.tables import FILE, LINE
 from shardline.cleaning.rules import Rules
-from shardline.cleaning.sieve import FILE, LINE, Sieve
+from shardline.cleaning.sieve import Sieve
 from shardline.errors import InputError, SpecError
 from shardline.formats import Column, Holds
 from shardline.formats.json_text import json_column
 from shardline.kinds.base import Tools
-from shardline.kinds.conversations import Message, judged, read_exchange, read_history, with_system
+from shardline.kinds.conversations import judged, read_exchange, read_history, with_system
 from shardline.kinds.dialogue import CHAT_FRAMING, Dialogue
+from shardline.kinds.messages import Message
 from shardline.kinds.training_marks import ROW_MARKS
 from shardline.reasons import Reason
 from shardline.spec import Spec
@@ -77,6 +80,9 @@ class InstructionKind(Dialogue):
         has_list = np.zeros(len(frame), bool)
         for name in self._history + [task.instruction, task.output] * (task.prompt == "chat"):
             has_list |= frame[name].str.match(_STARTS_LIKE_TURNS).to_numpy(bool)
+        for name in self._history:
+            other = ~frame[name].fillna("").str.strip().isin(["", "[]"]) & ~frame[name].str.match(_STARTS_LIKE_TURNS)
+            sieve.unknown_keys += Counter({name: int(other.sum())})
         turns: list[list[Message] | None] = [None] * len(frame)
         if not len(rows := np.flatnonzero(has_list & sieve.standing)):
             return turns
@@ -135,6 +141,11 @@ class InstructionKind(Dialogue):
         outputs = rows[self._task.output]
         if self._task.prompt == "chat":
             return self._encode_as_chats(prompts, rows, tools)
+        # Trimming took the line end of a prompt that ends in a field, and indentation needs a line of its own.
+        open_ended = (each.endswith(("{instruction}", "{input}")) for each in (self._with_input, self._without_input))
+        needs_line = pc.and_(pc.if_else(has_input, *open_ended), pc.match_substring_regex(outputs, r"^[ \t]"))
+        if pc.any(needs_line).as_py():
+            prompts = pc.if_else(needs_line, _joined(prompts, "\n"), prompts)
         for name in self._system:
             prompts = pc.if_else(pc.equal(rows[name], ""), prompts, _joined(rows[name], "\n\n", prompts))
         in_turn = pa.concat_arrays([*prompts.chunks, *outputs.chunks]).take(

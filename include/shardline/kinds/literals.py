@@ -1,10 +1,15 @@
 """Lists and objects in a cell: JSON, or what pandas writes for them to CSV."""
 
 import ast
+import re
 import warnings
 from typing import Any, override
 
 import orjson
+
+_STRING_OR_GAP = re.compile(
+    r""" '(?:[^'\\]|\\.)*+' | "(?:[^"\\]|\\.)*+" | (?<=[])}])\s++(?=[\[{]|array\() """, re.VERBOSE
+)
 
 
 def parse_literal(cell: str) -> Any:
@@ -23,8 +28,8 @@ def parse_literal(cell: str) -> Any:
 
 
 def _with_commas(cell: str) -> str:
-    """NumPy leaves them out. No string in a literal holds a line break as it stands."""
-    return cell.replace("}\n", "},\n").replace("}\r\n", "},\n") if "\n" in cell else cell
+    """NumPy leaves them out between the items of an array."""
+    return _STRING_OR_GAP.sub(lambda found: found[0] if found[0][0] in "'\"" else ", ", cell)
 
 
 class _WithoutArrays(ast.NodeTransformer):

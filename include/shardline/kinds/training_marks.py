@@ -1,6 +1,6 @@
 """The ways in which data says that a row, a turn or a part of a turn is not to be trained on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
@@ -8,7 +8,7 @@ from shardline.cleaning.trimming import trimmed
 
 UNTRAINED = "\ufdd2"
 """Stands on either side of such a part, and so keeps its place through the cleaning rules."""
-ROW_MARKS = {"label": ["false"], "kto_tag": ["false", "0"]}
+ROW_MARKS = {"label": ["false"], "kto_tag": ["false", "0", "0.0"]}
 """How KTO data marks an answer that is not wanted. A `label` of 0 may as well be a class."""
 
 _TRAINED_IF = "weight", "loss_weight", "loss_scale", "loss", "train", "training", "trainable"
@@ -32,8 +32,22 @@ def with_untrained_parts(parts: list[tuple[str, bool]], message: Mapping[str, An
     flags = {trained for text, trained in parts if text.strip()}
     if flags != {True, False}:
         return {"weight": 0} if flags == {False} else {}
-    marked = "".join(text if trained else f"{UNTRAINED}{text}{UNTRAINED}" for text, trained in parts)
+    marked = "".join(text if trained else _untrained(text) for text, trained in _with_spaces_moved_on(parts))
     return {"content": trimmed(marked), "partly_trained": True}
+
+
+def _with_spaces_moved_on(parts: list[tuple[str, bool]]) -> Iterator[tuple[str, bool]]:
+    """A space belongs to the token after it."""
+    spaces = ""
+    for text, trained in parts:
+        yield (whole := spaces + text).rstrip(" "), trained
+        spaces = whole[len(whole.rstrip(" ")) :]
+
+
+def _untrained(text: str) -> str:
+    """Inside its line breaks, which templates strip."""
+    before, bare, after = text.partition(text.strip("\r\n")) if text.strip() else (text, "", "")
+    return f"{before}{UNTRAINED}{bare}{UNTRAINED}{after}" if bare else text
 
 
 def _by_offsets(text: str, details: list[dict[str, Any]]) -> list[tuple[str, bool]]:

@@ -75,7 +75,7 @@ class Instruction(_Dialogue):
     template_without_input: Annotated[str, AfterValidator(_has_instruction)] | None = None
     """The same for rows with no input."""
     system: Name | None = None
-    """A system turn, for the `chat` prompt."""
+    """A system turn for the `chat` prompt, in rows whose `system` column has none."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -95,11 +95,11 @@ class Instruction(_Dialogue):
 class Chat(_Dialogue):
     kind: Literal["chat"]
     messages: Name | None = None
-    """The column of the list of messages. By default `messages` or `conversations`."""
+    """The column of the list of messages. By default `messages`, `conversations`, or `prompt` and `completion`."""
     tools: Name = "tools"
     """The column of the list of tools, if the files have one."""
     system: Name = "system"
-    """The column of a system prompt, if the files have one, for chats with no system turn."""
+    """The column of a system prompt, if the files have one. It goes before a chat's own."""
     too_long: Literal["set_aside", "cut"] = "set_aside"
     """What happens to a chat over `max_length`. `cut` leaves out whole turns from its end."""
 

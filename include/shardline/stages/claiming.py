@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic_core import from_json
 
 from shardline.catalog.claims import FOLDER, Boilerplate, Ledger, Part, ledger_key
-from shardline.catalog.tables import decode_table, encode_arrow
+from shardline.catalog.tables import FILE, LINE, decode_table, encode_arrow
 from shardline.catalog.version import memo_key
 from shardline.errors import DatasetError
 from shardline.jit import Array
@@ -49,9 +50,36 @@ def claims_of_newest(run: Run) -> dict[str, Claimed]:
         for unit, choice in _cached_units(run):
             path = run.artifacts.put(FOLDER, [run.artifacts.get(unit["fingerprints"])], unless_present=True)
             claims = claims_of(decode_table(run.artifacts.get(choice["fates"]))["fate"].to_numpy())
-            _add(found, Claimed(Part(fingerprints=path, rows=len(claims)), claims))
+            _add(found, Claimed(Part(fingerprints=path, rows=len(claims), texts=unit["rows"]), claims))
         return found
     return {}
+
+
+def inherit_claims(run: Run, rows: Rows, parts: Sequence[Part], fresh: Sequence[int]) -> None:
+    """A record of an unchanged file keeps its claim, even if a rule or a release now reads another text from it."""
+    pins = {(file.uri, file.pin) for file in run.newest.sources} if run.newest else set()
+    bundles = {number: run.units[number].bundle for number in fresh}
+    files = sorted({f.uri for bundle in bundles.values() for f in bundle.files if (f.uri, f.entry.pin) in pins})
+    if not files or rows.present == len(rows.claims):
+        return
+
+    def records(number: int) -> Array:
+        """Each row's file and line as one number, which is negative for any other file."""
+        table = decode_table(run.artifacts.get(parts[number].texts))
+        file = pc.index_in(table[FILE].cast(pa.string()), pa.array(files)).fill_null(-1).to_numpy()
+        return file.astype(np.int64) << 40 | table[LINE].to_numpy()
+
+    published = set()
+    with suppress(ValueError, KeyError, StopIteration):
+        published = {unit["rows"] for unit, _ in _cached_units(run)} & run.artifacts.present
+    if not (gone := [n for n, unit in enumerate(rows.units) if unit.gone and parts[n].texts in published]):
+        return
+    before, claims = np.concat(list(map(records, gone))), np.concat([rows.claims[rows.spans[n]] for n in gone])
+    order = np.argsort(before)
+    for number in fresh:
+        now = records(number)
+        nearest = order.take(np.searchsorted(before, now, sorter=order), mode="clip")
+        rows.claims[rows.spans[number]] = np.where((before[nearest] == now) & (now >= 0), claims[nearest], 0)
 
 
 def _cached_units(run: Run) -> Iterator[tuple[Any, Any]]:

@@ -15,6 +15,7 @@ import numpy as np
 from shardline.errors import InputError
 from shardline.formats import Column, Holds, Request
 from shardline.formats.peeking import column_names
+from shardline.formats.records import MESSAGE_LIST
 from shardline.formats.source_code import is_named_as_code
 from shardline.kinds.conversations import read_conversation
 from shardline.spec.source import DATE_MARK, Layout
@@ -123,15 +124,27 @@ def _task(sample: Sample) -> dict[str, Any]:
     def named(pattern: str, names: list[str]) -> str | None:
         return next((name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)), None)
 
+    def is_chat(cell: str) -> bool:
+        return isinstance(chat := read_conversation(cell), list) and any(each["role"] == "user" for each in chat)
+
+    if "completion" in sample and any(map(MESSAGE_LIST.match, sample.get("prompt", ())[:20])):
+        return {"kind": "chat"}
     for name, cells in sample.items():
-        if any(isinstance(read_conversation(cell), list) for cell in cells[:20]):
+        if name != "history" and any(map(is_chat, cells[:20])):
             return {"kind": "chat"} | ({} if name in ("messages", "conversations") else {"messages": name})
     size = {name: mean(map(len, cells)) for name, cells in sample.items()}
     repeats = [name for name, cells in sample.items() if 1 < len(set(cells)) <= len(cells) / 5 and size[name] < 50]
     question, answer = named(_QUESTION, list(sample)), named(_ANSWER, [name for name in sample if name not in repeats])
     if question and answer:
         extra = named("context", list(sample))
-        return {"kind": "instruction", "instruction": question, **({"input": extra} if extra else {}), "output": answer}
+        asked = {
+            "kind": "instruction",
+            "instruction": question,
+            **({"input": extra} if extra else {}),
+            "output": answer,
+        }
+        has_turns = any(cell.startswith("[") and cell != "[]" for cell in sample.get("history", ()))
+        return asked | ({"prompt": "chat"} if has_turns or MESSAGE_LIST.match(sample[question][0]) else {})
     label = named(_LABEL, [name for name in sample if size[name] < 100 and len(set(sample[name])) > 1]) or next(
         iter(repeats), None
     )

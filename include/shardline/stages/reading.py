@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from shardline.cleaning.sieve import FILE, LINE
+from shardline.catalog.tables import FILE, LINE
 from shardline.formats import Column, Records, Reject, Request, read_records
 from shardline.formats.records import BLOCK_BYTES
 from shardline.spec.source import Layout

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.catalog.claims import Boilerplate, Ledger, Part
-from shardline.catalog.tables import decode_table, encode_arrow
+from shardline.catalog.tables import FILE, LINE, decode_table, encode_arrow
 from shardline.frozen import key_of
 from shardline.jit import Array
 from shardline.selection import fates
@@ -18,7 +18,7 @@ from shardline.selection.repeats import retracted
 from shardline.selection.rows import Rows, UnitFacts
 from shardline.spec.base import SPLITS
 from shardline.stages.artifacts import REQUESTS_AT_ONCE
-from shardline.stages.claiming import Claimed, claims_of_newest, read_claims, write_claims
+from shardline.stages.claiming import Claimed, claims_of_newest, inherit_claims, read_claims, write_claims
 from shardline.stages.consent import is_bound, refusal
 from shardline.stages.descriptors import Choice, Selected, Unit
 from shardline.stages.discounting import Discounting
@@ -81,6 +81,7 @@ def _load(run: Run, claimed: dict[str, Claimed]) -> tuple[Rows, list[Part]]:
     for part, span in zip(parts, rows.spans, strict=True):
         if part.fingerprints in claimed:
             rows.claims[span] = claimed[part.fingerprints].claims
+    inherit_claims(run, rows, parts, [n for n, (unit, _) in enumerate(run.units) if unit.fingerprints not in claimed])
     if run.spec.clean.on_conflict == "last":
         _mark_retracted(run, rows)
     return rows, parts
@@ -120,7 +121,7 @@ def _what_moves(run: Run, rows: Rows, moving: Array) -> str:
     for (unit, _), span in zip(run.units, rows.spans, strict=False):
         if len(places) < 3 and moving[span].any():
             first = decode_table(run.artifacts.get(unit.rows)).take(np.flatnonzero(moving[span])[:3]).to_pylist()
-            places += [f"{row['__file__']}, line {row['__line__']}" for row in first]
+            places += [f"{row[FILE]}, line {row[LINE]}" for row in first]
     among = "the stratified rows" if run.spec.split.stratify else "the files of source.splits"
     count = counted(int(moving.sum()), "row")
     return f"{among}, which put {count} outside the split that had their text ({some(places[:3])})"

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from shardline.kinds.conversations import Message
+from shardline.kinds.messages import REASONING_KEYS, Message
 from shardline.kinds.rendering.dialect import INLINE, dialect_of, linked
 from shardline.kinds.rendering.losses import losses
 from shardline.kinds.rendering.template import ChatTemplate
@@ -79,7 +79,7 @@ class Renderer:
             trace = self._dialect.trace(messages, tools)
         except Exception:  # templates raise on purpose, and trip over messages that they do not expect
             return Reason.TEMPLATE_ERROR
-        if lost := next(losses(trace, messages, tools, trained, bool(self._dialect.reasoning_places)), None):
+        if lost := next(losses(trace, messages, tools, trained, bool(self._dialect.call_reasoning_places)), None):
             return lost
         if trace.text != text or any(each.part is Part.CONTENT and each.message in trained for each in trace.repeated):
             return Reason.ANSWERS_NOT_FOUND
@@ -98,7 +98,8 @@ class Renderer:
 
 
 def _without_edges(message: Message) -> Message:
-    return message | {"content": message["content"].replace(UNTRAINED, "")} if "partly_trained" in message else message
+    keys = {"content", *REASONING_KEYS}.intersection(message) if "partly_trained" in message else ()
+    return message | {key: message[key].replace(UNTRAINED, "") for key in keys} if keys else message
 
 
 def _trained_ranges(trace: Trace, spans: list[Span]) -> Iterator[tuple[int, int]]:
@@ -114,7 +115,11 @@ def _trained_ranges(trace: Trace, spans: list[Span]) -> Iterator[tuple[int, int]
                 start = min(block_starts[first], span.places[0].start)
             if block_stops[last] <= span.room.stop:
                 stop = max(stop, block_stops[last])
-        untrained = [place.start for place in span.places if place.piece.part is Part.UNTRAINED]
-        edges = [max(start, done), *untrained[: len(untrained) // 2 * 2], stop]
-        yield from zip(edges[::2], edges[1::2], strict=True)
+        edges = [max(start, done)]
+        for place in (place for place in span.places if place.piece.part is Part.UNTRAINED):
+            if place.piece.value != (len(edges) % 2 == 1):  # its partner went with reasoning that the template stripped
+                edges.pop()
+            edges.append(place.start)
+        edges.append(stop)
+        yield from zip(edges[::2], edges[1::2], strict=False)
         done = stop

@@ -6,12 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import orjson
-
-from shardline.kinds.conversations import REASONING_KEYS, RESULT_ROLES, Message, split_reasoning
+from shardline.kinds.messages import REASONING_KEYS, RESULT_ROLES, Message, split_reasoning
 from shardline.kinds.rendering.losses import losses
 from shardline.kinds.rendering.template import ChatTemplate
-from shardline.kinds.rendering.tracing import EDGE, Marks, Trace
+from shardline.kinds.rendering.tracing import EDGE, Marks, Part, Trace
 
 INLINE = "<think>"
 _REFUSED = 100
@@ -32,6 +30,8 @@ class Dialect:
     tools_in_system: bool = False
     """The template writes calls, but has no place for what may be called."""
     reasoning_places: Sequence[str] = ()
+    call_reasoning_places: Sequence[str] = ()
+    """For a turn that calls tools."""
     needs_links: bool = False
     """Between calls and their results, by id and by name."""
 
@@ -74,7 +74,7 @@ class Dialect:
         if type(arguments := call["function"].get("arguments", {})) in self.argument_types and arguments:
             return call
         if isinstance(arguments, str) and str not in self.argument_types:
-            arguments = orjson.loads(arguments.strip() or "{}")
+            arguments = json.loads(arguments.strip() or "{}")
         elif not isinstance(arguments, str) and dict not in self.argument_types:
             arguments = json.dumps(arguments, ensure_ascii=False)
         return call | {"function": call["function"] | {"arguments": arguments}}
@@ -89,16 +89,19 @@ class Dialect:
     def _with_reasoning_placed(self, message: Message) -> Message:
         if message.keys().isdisjoint(REASONING_KEYS) and "</think>" not in message["content"]:
             return message
-        _, inline, _, answer = split_reasoning(message["content"])
+        places = self.call_reasoning_places if "tool_calls" in message else self.reasoning_places
+        opening, inline, _, answer = split_reasoning(message["content"])
         given = {key: message[key] for key in REASONING_KEYS if key in message} or {INLINE: inline}
         (place, reasoning), *_ = given.items()
-        if not reasoning.strip() or not self.reasoning_places or place in self.reasoning_places:
+        if not reasoning.strip() or not places or place in places:
             return message
-        content = answer.lstrip("\n") if place == INLINE else message["content"]
+        content, reasoning = message["content"], reasoning.strip()
+        if place == INLINE:
+            content, reasoning = answer.lstrip("\n"), opening.removesuffix(INLINE) + reasoning
         message = {key: value for key, value in message.items() if key not in given}
-        if self.reasoning_places[0] == INLINE:
-            return message | {"content": f"<think>\n{reasoning.strip()}\n</think>\n\n{content}".rstrip()}
-        return message | {"content": content, self.reasoning_places[0]: reasoning.strip()}
+        if places[0] == INLINE:
+            return message | {"content": f"<think>\n{reasoning}\n</think>\n\n{content}".rstrip()}
+        return message | {"content": content, places[0]: reasoning}
 
 
 def _with_tools_listed(messages: list[Message], tools: Any) -> list[Message]:
@@ -165,7 +168,7 @@ def dialect_of(template: ChatTemplate) -> Dialect:
     def of_calls_in_any_type(tried: Dialect) -> int:
         return min(of_calls(replace(tried, argument_types=[each])) for each in (dict, str))
 
-    as_parts = best("content_as_parts", [False, True], lambda tried: _faults(tried, [QUESTION, ANSWER]))[0]
+    as_parts = best("content_as_parts", [False, True], lambda tried: bool(_faults(tried, [QUESTION, ANSWER])))[0]
     dialect = replace(dialect, content_as_parts=as_parts, needs_links=True)
     wrapped = best("tools_wrapped", [True, False], lambda tried: _faults(tried, [QUESTION, ANSWER], TOOLS), False)
     dialect = replace(dialect, tools_wrapped=wrapped)
@@ -182,14 +185,20 @@ def dialect_of(template: ChatTemplate) -> Dialect:
     return replace(
         dialect,
         system_roles=("system",) if developer else dialect.system_roles,
-        reasoning_places=list(_reasoning_places(dialect)),
+        reasoning_places=list(_reasoning_places(dialect, ANSWER)),
+        call_reasoning_places=list(_reasoning_places(dialect, sample_call("look"))),
     )
 
 
-def _reasoning_places(dialect: Dialect) -> Iterator[str]:
-    reasoned = [QUESTION, said("assistant", "<think>\nThought\n</think>\n\nAnswer")]
+def _reasoning_places(dialect: Dialect, answer: Message) -> Iterator[str]:
+    """Those from which it is rendered, and before the rest of its turn."""
+    reasoned = [QUESTION, answer | {"content": f"<think>\nThought\n</think>\n\n{answer['content']}".rstrip()}]
     for place in (*REASONING_KEYS, INLINE):
-        if not _faults(replace(dialect, reasoning_places=[place]), reasoned):
+        tried = replace(dialect, reasoning_places=[place], call_reasoning_places=[place])
+        if (
+            not _faults(tried, reasoned)
+            and tried.trace(*tried.adapted(reasoned, None)).places[1].piece.part is Part.REASONING
+        ):
             yield place
 
 

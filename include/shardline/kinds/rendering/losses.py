@@ -1,15 +1,14 @@
 """What a rendering has left out of its conversation."""
 
+import json
 import re
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
-import orjson
-
 from shardline.cleaning.trimming import trimmed
-from shardline.kinds.conversations import RESULT_ROLES, Message
+from shardline.kinds.messages import RESULT_ROLES, Message
 from shardline.kinds.rendering.tracing import Part, Piece, Trace
 from shardline.reasons import Reason
 
@@ -22,7 +21,7 @@ _OF_ROLE = dict.fromkeys(("system", "developer"), Reason.SYSTEM_LEFT_OUT) | dict
 def losses(
     trace: Trace, messages: list[Message], tools: Any, trained: Container[int], keeps_reasoning: bool = False
 ) -> Iterator[Reason]:
-    """`keeps_reasoning` says that the template has a place for it, and so strips it from earlier turns by design."""
+    """`keeps_reasoning` says that the template has a place for it beside a call, so that stripping it is by design."""
     stops, starts = _bounds(trace)
     if tools:  # in the gaps only, since a call names its tool too
         gaps = " ".join(trace.text[stop:start] for stop, start in zip(stops, starts, strict=True))
@@ -65,8 +64,8 @@ def _is_defined(tool: Any, text: str) -> bool:
 def _has_arguments(call: Piece, text: str) -> bool:
     arguments = call.value.get("arguments")
     if isinstance(arguments, str) and arguments not in text:
-        with suppress(orjson.JSONDecodeError):
-            arguments = orjson.loads(arguments)
+        with suppress(ValueError):
+            arguments = json.loads(arguments)
     return _appears(arguments, text)
 
 

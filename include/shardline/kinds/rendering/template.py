@@ -12,7 +12,7 @@ from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from shardline.errors import SpecError
-from shardline.kinds.conversations import Message
+from shardline.kinds.messages import Message
 
 _PLAIN_JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 _DICT_METHODS = frozenset(dir(dict))

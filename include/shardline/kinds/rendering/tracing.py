@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 from enum import Enum
-from itertools import accumulate
+from itertools import accumulate, cycle
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from shardline.kinds.conversations import REASONING_KEYS, Message, split_reasoning
+from shardline.kinds.messages import REASONING_KEYS, Message, split_reasoning
 from shardline.kinds.training_marks import UNTRAINED
 
 MARK = "\ufdd1"
@@ -15,8 +15,8 @@ EDGE = f"{MARK}-1{MARK}"
 """The mark on either side of a `{% generation %}` block."""
 _ESCAPED_MARK = ascii(MARK)[1:-1]
 # Templates test how a turn starts and ends, as in `<tool_response>` or `/nothink`, so marks go inside of those.
-_OPENING = re.compile(r"\s*(?:<[^<>\s]+>\s*)?")
-_CLOSING = re.compile(r"(?:<[^<>\s]+>|/\w+)?\s*\Z")
+_OPENING = re.compile(r"\s*(?:(?:<[^<>\s]+>|/\w+)\s*)?")
+_CLOSING = re.compile(r"\s*(?:<[^<>\s]+>|/\w+)?\s*\Z")
 _LONGEST_CLOSING = 64
 
 
@@ -31,7 +31,7 @@ class Piece(NamedTuple):
     message: int
     part: Part
     value: Any
-    """The text, or the call."""
+    """The text, the call, or whether the edge is an opening one."""
 
 
 class Place(NamedTuple):
@@ -61,7 +61,7 @@ class Marks:
             if not content and message["role"] in ("system", "developer"):
                 return message
             start, stop = len(content) - len(content.lstrip()), len(content)
-            if content.startswith("<", start) or "/" in content[-_LONGEST_CLOSING:]:
+            if content.startswith(("<", "/"), start) or "/" in content[-_LONGEST_CLOSING:]:
                 start = next(_OPENING.finditer(content)).end()
                 stop = next(_CLOSING.finditer(content, max(start, stop - _LONGEST_CLOSING))).start()
             inner = self._around(Piece(number, Part.CONTENT, content), content[start:stop])
@@ -69,10 +69,16 @@ class Marks:
         opening, reasoning, closing, answer = split_reasoning(content)
         marked = opening + self._inside(number, Part.REASONING, reasoning) + closing
         marked += self._inside(number, Part.CONTENT, answer)
+        changes: Message = {
+            key: self._inside(number, Part.REASONING, message[key]) for key in REASONING_KEYS if key in message
+        }
+        changes["content"] = marked
         if message.get("partly_trained"):
-            marked = re.sub(UNTRAINED, lambda _: self._around(Piece(number, Part.UNTRAINED, ""), ""), marked)
-        changes: Message = {"content": marked}
-        changes |= {key: self._inside(number, Part.REASONING, message[key]) for key in REASONING_KEYS if key in message}
+            opens = cycle([True, False])
+            for key, text in changes.items():
+                changes[key] = re.sub(
+                    UNTRAINED, lambda _: self._around(Piece(number, Part.UNTRAINED, next(opens)), ""), text
+                )
         if calls := message.get("tool_calls"):
             changes["tool_calls"] = [self._marked_call(number, call) for call in calls]
         return message | changes

@@ -7,8 +7,8 @@ from itertools import groupby
 from os.path import commonprefix
 from typing import NamedTuple
 
-from shardline.kinds.conversations import RESULT_ROLES, Message
-from shardline.kinds.rendering.dialect import ANSWER, QUESTION, RESULT, TOOLS, WITH_CALL, Dialect, sample_call
+from shardline.kinds.messages import RESULT_ROLES, Message
+from shardline.kinds.rendering.dialect import ANSWER, QUESTION, RESULT, TOOLS, WITH_CALL, Dialect, said, sample_call
 from shardline.kinds.rendering.tracing import Part, Place, Trace
 
 # By their look too, since a template may be used with a tokenizer that spells them out.
@@ -35,6 +35,8 @@ class Turns:
         ending, between = self._ending([QUESTION, ANSWER]), self._gap([QUESTION, ANSWER, QUESTION, ANSWER], 1)
         stops = self._shared_tokens(ending, between)[-1:] or self._tokens(ending)[:1] + self._tokens(between)[:1]
         opens_next_turn = bool(stops) and not self._tokens(ending)
+        if opens_next_turn:
+            stops += self._tokens(self._gap([QUESTION, ANSWER, said("system", "Rule"), QUESTION, ANSWER], 1))[:1]
         self._closers = dict.fromkeys(Part, stops[0] if opens_next_turn else end_token)
 
         # What also stands between two calls closes a call, not the turn.
