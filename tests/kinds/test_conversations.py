@@ -117,6 +117,7 @@ def test_a_template_that_writes_calls_but_takes_no_tools_gets_them_in_the_system
     record = {"messages": CALLS["OpenAI"], "tools": [TOOL], "system": "Be brief."}
     (row,) = in_order(generative(project, [record], kind="chat", chat_template=WITH_TOOLS.replace("if tools", "if 0")))
     assert text_of(row).startswith(f"<|im_start|>system<repo_name>Be brief.\n\nTools: {json.dumps([TOOL])}<|im_end|>")
+    assert trained(row) == ['(tide {"port": "Hull"})<|im_end|>', "At noon.<|im_end|>"]
 
 
 def test_a_developer_is_a_system_and_indentation_stays(project):

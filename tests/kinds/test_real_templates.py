@@ -72,6 +72,7 @@ CHATS = {
     "reasoning, by key": ([ASKED, ANSWERED | {"reasoning_content": "SaidThought"}], None),
     "reasoning, on a call": ([ASKED, calling(1) | {"reasoning_content": "SaidThought"}], TOOLS),
     "a switch": ([said("system", "GivenRule /no_think"), said("user", "GivenQuestion /nothink"), ANSWERED], None),
+    "only a switch": ([said("system", "/think"), ASKED, ANSWERED], None),
     "a mention of the tag": ([ASKED, said("assistant", "SaidFirst, </think> SaidNext"), AGAIN, ANSWERED], None),
     "part of a turn": ([ASKED, said("assistant", [{"text": "GivenWrong ", "weight": 0}, "SaidAnswer"])], None),
     "reasoning, earlier": ([ASKED, said("assistant", "SaidFirst", thinking="Hm"), AGAIN, ANSWERED], None),
@@ -119,6 +120,7 @@ def test_no_chat_is_silently_wrong_or_set_aside_for_nothing(path):
             assert needle in text, name
             assert (needle in trained) != needle.startswith("Given"), f"{name}: {parts}"
         assert '\\"town' not in text, name
+        assert "endgeneration" in source or "assistant\n" not in trained, f"{name}: {parts}"
         ending = [answer for answer, after in zip(parts[1::2], [*parts[2:-1:2], "end"], strict=True) if after]
         ending = ending[-1:] if name == "part of a turn" else ending
         assert all(map(ENDS_IN_A_TOKEN.search, ending)), f"{name}: {parts}"

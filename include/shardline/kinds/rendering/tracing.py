@@ -58,12 +58,12 @@ class Marks:
     def _marked(self, number: int, message: Message) -> Message:
         content = message["content"]
         if message["role"] != "assistant":
-            if not content and message["role"] in ("system", "developer"):
-                return message
             start, stop = len(content) - len(content.lstrip()), len(content)
             if content.startswith(("<", "/"), start) or "/" in content[-_LONGEST_CLOSING:]:
                 start = next(_OPENING.finditer(content)).end()
                 stop = next(_CLOSING.finditer(content, max(start, stop - _LONGEST_CLOSING))).start()
+            if start == stop and message["role"] in ("system", "developer"):  # empty, or only a switch
+                return message
             inner = self._around(Piece(number, Part.CONTENT, content), content[start:stop])
             return message | {"content": content[:start] + inner + content[stop:]}
         opening, reasoning, closing, answer = split_reasoning(content)

@@ -104,9 +104,11 @@ class Turns:
         """The text between a message's last piece, or its `first`, and the next. Empty if the template has none."""
         try:
             tools = TOOLS if any("tool_calls" in message for message in messages) else None
-            trace = self._dialect.trace(*self._dialect.adapted(messages, tools), prompting)
+            adapted, tools = self._dialect.adapted(messages, tools)
+            trace = self._dialect.trace(adapted, tools, prompting)
         except Exception:
             return ""
+        number += len(adapted) - len(messages)  # the tools may have become a system turn
         own = [at for at, place in enumerate(trace.places) if place.piece.message == number]
         if len(own) <= first:
             return ""
