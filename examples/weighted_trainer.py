@@ -22,7 +22,6 @@ def main() -> None:
 
     set_seed(arguments.seed)
     version = shardline.open_version(arguments.uri, arguments.version)
-    dataset = shardline.load(arguments.uri, version.id)
     name, labels = version.manifest.tokenizer.name, dict(enumerate(version.labels))
     if arguments.tiny:
         sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -42,15 +41,12 @@ def main() -> None:
             save_strategy="no",
             report_to="none",
         )
-        trainer = Trainer(
-            model,
-            settings,
-            data_collator=shardline.Collator.of(version),
-            train_dataset=dataset["train"],
-            compute_loss_func=None if arguments.unweighted else shardline.weighted_loss(version),
-        )
+        setup = shardline.for_trainer(arguments.uri, settings, version.id)
+        if arguments.unweighted:
+            del setup["compute_loss_func"]
+        trainer = Trainer(model, **setup)
         trainer.train()
-        scores, truth, _ = trainer.predict(dataset["test"])
+        scores, truth, _ = trainer.predict(shardline.load(arguments.uri, version.id, split="test"))
     print(json.dumps({labels[each]: np.mean(scores.argmax(1)[truth == each] == each) for each in np.unique(truth)}))
 
 

@@ -7,11 +7,13 @@ if TYPE_CHECKING:
     from shardline.catalog.version import open_version
     from shardline.errors import ShardlineError
     from shardline.stages.runner import build
+    from shardline.training.accelerated import prepare
     from shardline.training.collators import Collator
     from shardline.training.dataset import load
     from shardline.training.isolation import check_packing
     from shardline.training.loader import Loader
     from shardline.training.loss import weight_tensor, weighted_loss
+    from shardline.training.trainers import for_trainer
 
 __all__ = [
     "Collator",
@@ -19,8 +21,10 @@ __all__ = [
     "ShardlineError",
     "build",
     "check_packing",
+    "for_trainer",
     "load",
     "open_version",
+    "prepare",
     "weight_tensor",
     "weighted_loss",
 ]
@@ -31,8 +35,10 @@ _HOMES = {
     "ShardlineError": "shardline.errors",
     "build": "shardline.stages.runner",
     "check_packing": "shardline.training.isolation",
+    "for_trainer": "shardline.training.trainers",
     "load": "shardline.training.dataset",
     "open_version": "shardline.catalog.version",
+    "prepare": "shardline.training.accelerated",
     "weight_tensor": "shardline.training.loss",
     "weighted_loss": "shardline.training.loss",
 }

@@ -41,3 +41,9 @@ def blocks(page=None, language=None):
         for found in FENCED.finditer(text)
         if page in (None, name) and language in (None, found[2])
     ]
+
+
+def recipe(heading):
+    """The last block of Python under a heading of the training page."""
+    section = re.search(rf"^### {heading}\n(.*?)^##", PAGES["training.md"], re.DOTALL | re.MULTILINE)[1]
+    return [found[3] for found in FENCED.finditer(section) if found[2] == "python"][-1]

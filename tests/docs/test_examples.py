@@ -152,6 +152,7 @@ def test_the_training_page(reader):
     build(load_spec("include/specs/support_tickets.yaml"))
     reader.follow("training.md")
     assert (len(reader.names["first"]), reader.names["resumed"].epoch) == (100, 1)
+    assert reader.names["trainer"].state.epoch == 2
 
 
 def test_the_cleaning_page(reader, clone):

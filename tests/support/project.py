@@ -154,3 +154,13 @@ class Project:
 
 def pairs_of(rows):
     return sorted((row["text"], row["label"]) for row in rows)
+
+
+def write_chats(project, pack):
+    texts = [row["text"] for row in make_rows(32)]
+    chats = [
+        {"messages": [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]}
+        for question, answer in zip(texts[::2], texts[1::2], strict=True)
+    ]
+    tokenizer = {"name": "HuggingFaceTB/SmolLM2-135M-Instruct", "max_length": 200, "pack": pack}
+    return project.write("a.jsonl", chats).set(task={"kind": "chat"}, tokenizer=tokenizer, output={"keep": None})

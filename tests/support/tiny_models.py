@@ -8,7 +8,12 @@ from itertools import pairwise
 
 import torch
 from torch.nn import functional
-from transformers import AutoConfig, AutoModelForCausalLM, modeling_flash_attention_utils
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    modeling_flash_attention_utils,
+)
 
 FLASH = "flash_attention_2"
 _ATTENTION = {"num_attention_heads": 2, "num_key_value_heads": 2, "intermediate_size": 16, "head_dim": 8}
@@ -34,6 +39,15 @@ def tiny_model(name, attention=None, **settings):
     if attention:
         model.config._attn_implementation = attention
     return model
+
+
+def tiny_classifier(classes):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    rates = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0, "initializer_range": 0.5}
+    return AutoModelForSequenceClassification.from_config(
+        AutoConfig.for_model("bert", num_labels=classes, **sizes, **rates)
+    )
 
 
 def flash_attn_func(q, k, v, dropout_p=0.0, softmax_scale=None, causal=False):

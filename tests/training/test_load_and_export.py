@@ -17,7 +17,9 @@ from shardline.catalog.version import Version
 from shardline.errors import DatasetError
 from shardline.training.exporting import export
 from shardline.training.shard_cache import LocalShards
-from tests.support.project import ROOT, auto_tokenizer, make_rows
+from tests.support.project import ROOT, auto_tokenizer, make_rows, write_chats
+from tests.support.tiny_models import tiny_model
+from tests.support.witness import watched
 
 GPT2 = "openai-community/gpt2"
 
@@ -144,6 +146,48 @@ def test_the_weighted_loss_is_the_same_under_gradient_accumulation(project, tmp_
     settings = TrainingArguments(tmp_path, optim="sgd", learning_rate=1, save_strategy="no", report_to="none", **steps)
     Trainer(model, settings, collate, train, compute_loss_func=loss).train()
     torch.testing.assert_close(model.classifier.weight.detach(), expected)
+
+
+def test_the_weighted_loss_is_the_same_under_data_parallel(days, tmp_path, monkeypatch):
+    """`Trainer` takes the same path as with two GPUs, and `DataParallel` runs the model whole."""
+    from transformers import Trainer, TrainingArguments
+
+    model, witness = watched(days.out)
+    args = TrainingArguments(tmp_path, max_steps=2, use_cpu=True, save_strategy="no", gradient_accumulation_steps=2)
+    monkeypatch.setattr(TrainingArguments, "n_gpu", 2)
+    trainer = Trainer(model, **shardline.for_trainer(days.out, args))
+    with witness:
+        loss = trainer.train().training_loss
+    assert isinstance(trainer.model_wrapped, torch.nn.DataParallel)
+    assert (len(witness.examples), loss) == (64, pytest.approx(np.mean(witness.losses), rel=1e-4))
+
+
+@pytest.mark.parametrize(
+    ("pack", "settings", "harm"),
+    [
+        (True, {"max_length": 50}, "were cut"),
+        (False, {"max_length": 50}, "were cut"),
+        (False, {"max_length": 200, "packing": True, "packing_strategy": "wrapped"}, "packed again"),
+        (True, {"max_length": 400, "packing": True, "packing_strategy": "wrapped"}, "for_trainer"),
+    ],
+)
+def test_rows_that_trl_cut_or_packed_again_are_refused(project, tmp_path, pack, settings, harm):
+    from trl import SFTConfig, SFTTrainer
+
+    version = project.version(write_chats(project, pack).build().version)
+    args = SFTConfig(tmp_path, max_steps=1, use_cpu=True, bf16=False, remove_unused_columns=False, **settings)
+    rows, tokenizer = shardline.load(project.out, split="train"), auto_tokenizer(version.manifest.tokenizer.name)
+    trainer = SFTTrainer(tiny_model("llama"), args, shardline.Collator.of(version), rows, processing_class=tokenizer)
+    with pytest.raises(ValueError, match=harm):
+        trainer.train()
+
+
+def test_documents_that_were_cut_are_refused(project):
+    project.write("a.csv", make_rows(20)).set(task={"kind": "text"}, tokenizer={"name": GPT2, "max_length": 16}).build()
+    rows, collate = shardline.load(project.out, split="train").to_list(), shardline.Collator.of(project.version())
+    assert collate(rows)["input_ids"].shape == (len(rows), 16)
+    with pytest.raises(ValueError, match="were cut"):
+        collate([{"input_ids": row["input_ids"][:12]} for row in rows])
 
 
 def last_json(*arguments):

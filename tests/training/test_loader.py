@@ -1,20 +1,24 @@
 import json
+import zlib
 from collections import Counter
-from itertools import islice
+from itertools import chain, islice, repeat
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils.data import DataLoader
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 import shardline
 from shardline import Loader
 from shardline.errors import DatasetError
 from shardline.training import partitioning
-from tests.support.project import Project, make_rows
+from tests.support.project import ROOT, Project, make_rows
 
 BATCHINGS = [{"batch_size": 12}, {"batch_size": 12, "by_length": True}, {"batch_tokens": 300}]
+FORKED = {"num_workers": 2, "multiprocessing_context": "fork"}
 
 
 @pytest.fixture(scope="module")
@@ -121,11 +125,10 @@ def test_a_rank_with_no_row_can_take_the_step_and_adds_nothing(project, form):
         project.set(task={"kind": "text"}, tokenizer={"name": "openai-community/gpt2", "pack": form == "packed"})
         model = AutoModelForCausalLM.from_config(GPT2Config(n_embd=8, n_layer=1, n_head=1))
     options = {"batch_size": 8, "drop_last": False, "rank": 0, "world_size": 8, "pad_to_multiple_of": 4}
-    with pytest.warns(UserWarning, match="fill_empty"):
-        (empty,) = Loader(project.build().uri, **options)
+    (empty,) = Loader(project.build().uri, fill_empty=False, **options)
     assert len(empty["input_ids"]) == 0
 
-    (filler,) = Loader(project.out, fill_empty=True, **options)
+    (filler,) = Loader(project.out, **options)
     assert filler.keys() == empty.keys()
     model(**filler).loss.backward()
     assert all(torch.equal(each.grad, torch.zeros_like(each)) for each in model.parameters())
@@ -135,3 +138,117 @@ def test_multi_label_data_has_no_filler(project):
     project.write("a.csv", make_rows(20, labels=["a", "a,b"])).set(task={"multi_label": True})
     with pytest.raises(ValueError, match="two rows a rank"):
         Loader(project.build().uri, batch_size=2, fill_empty=True)
+
+
+def rows_of_pass(batches):
+    return list(map(rows_of, batches))
+
+
+@pytest.mark.parametrize(("split", "taken", "epoch"), [("test", 3, 1), ("train", 1, 0), ("train", 3, 1)])
+def test_a_pass_after_one_that_was_broken_off_is_a_whole_epoch(uri, split, taken, epoch):
+    loader, fresh = (Loader(uri, split=split, batch_size=4) for _ in range(2))
+    assert len(list(islice(loader, taken))) == taken
+    fresh.set_epoch(epoch)
+    assert rows_of_pass(loader) == rows_of_pass(fresh)
+
+
+@pytest.mark.parametrize("multiple", [8, 128])
+def test_a_token_budget_counts_padding_and_has_a_length(uri, small_windows, multiple):
+    loader = Loader(uri, batch_tokens=512, pad_to_multiple_of=multiple, **small_windows)
+    for _ in range(2):
+        steps, sizes = len(loader), [batch["input_ids"].numel() for batch in loader]
+        assert (steps, max(sizes) <= 512) == (len(sizes), True)
+
+
+def test_a_token_budget_may_be_one_full_row_a_rank(uri):
+    batches, _ = global_batches(uri, 1, epochs=1, batch_tokens=32)
+    assert sum(map(len, batches)) == len(shardline.load(uri, split="train"))
+    assert len(Loader(uri, batch_tokens=64, rank=0, world_size=2))
+    with pytest.raises(ValueError, match="at least 64"):
+        Loader(uri, batch_tokens=63, rank=0, world_size=2)
+
+
+def test_batches_carry_kept_columns(uri):
+    texts = {tuple(row["input_ids"]): row["text"] for row in shardline.load(uri, split="train")}
+    for batch in Loader(uri, batch_size=16, keep=["text"], rank=1, world_size=2):
+        assert batch["text"] == [texts[row] for row in rows_of(batch)]
+    with pytest.raises(ValueError, match=r"output\.keep"):
+        Loader(uri, batch_size=16, keep=["id"])
+
+
+@pytest.mark.parametrize(
+    ("variables", "place"),
+    [
+        ("RANK=1 WORLD_SIZE=2", (1, 2)),
+        ("SLURM_PROCID=2 SLURM_NTASKS=3", (2, 3)),
+        ("SLURM_PROCID=1 SLURM_NTASKS=2 RANK=3 WORLD_SIZE=4", (3, 4)),
+        ("SLURM_PROCID=0 SLURM_NTASKS=2 ENVIRONMENT=BATCH", (0, 1)),
+        ("OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2", (1, 2)),
+        ("WORLD_SIZE=2", "RANK is not set"),
+        ("RANK=1", "WORLD_SIZE is not set"),
+        ("RANK=2 WORLD_SIZE=2", "no rank 2 among 2"),
+    ],
+)
+def test_ranks_are_settled_as_a_pass_begins(uri, monkeypatch, variables, place):
+    loader = Loader(uri, batch_size=12)
+    for variable in variables.split():
+        monkeypatch.setenv(*variable.split("="))
+    if isinstance(place, str):
+        with pytest.raises(ValueError, match=place):
+            list(loader)
+    else:
+        assert rows_of_pass(loader) == rows_of_pass(Loader(uri, batch_size=12, rank=place[0], world_size=place[1]))
+
+
+def test_loaders_made_before_the_process_group_agree_on_latest(project):
+    early = Loader(project.write_day(1, make_rows(40)).build().uri, batch_size=4)
+    first, late = early.version.id, Loader(project.write_day(2, make_rows(40, 2)).build().uri, batch_size=4)
+    assert late.version.id != first
+    torch.distributed.init_process_group("fake", rank=0, world_size=2, store=torch.distributed.HashStore())
+    try:
+        assert rows_of_pass(early) == rows_of_pass(late)
+        assert late.state_dict()["version"] == first
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+@pytest.mark.parametrize(
+    "workers",
+    [{}, FORKED, FORKED | {"persistent_workers": True}, {"num_workers": 1}],
+    ids=["none", "forked", "persistent", "default"],
+)
+def test_a_dataloader_gives_the_loaders_own_epochs(uri, workers):
+    alone, loader = (Loader(uri, batch_size=12) for _ in range(2))
+    wrapped = DataLoader(loader, batch_size=None, **workers)
+    for _ in range(1 if workers == {"num_workers": 1} else 3):
+        assert (len(wrapped), rows_of_pass(wrapped)) == (len(alone), rows_of_pass(alone))
+        assert loader.state_dict() == alone.state_dict()
+    with pytest.raises(ValueError, match="batch_size=None"):
+        list(DataLoader(loader))
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+@pytest.mark.parametrize("workers", [{}, FORKED], ids=["none", "forked"])
+@pytest.mark.parametrize("done", [1, 8, 14, 17])
+def test_a_stateful_dataloader_resumes(uri, small_windows, workers, done):
+    def wrapped():
+        return StatefulDataLoader(Loader(uri, batch_size=14, **small_windows), batch_size=None, **workers)
+
+    def endless(batches):
+        return chain.from_iterable(repeat(batches))
+
+    expected = rows_of_pass(islice(endless(Loader(uri, batch_size=14, **small_windows)), 45))
+    first, second = wrapped(), wrapped()
+    seen = rows_of_pass(islice(endless(first), done))
+    second.load_state_dict(first.state_dict())
+    assert seen + rows_of_pass(islice(endless(second), 45 - done)) == expected
+
+
+def test_states_of_format_1_resume():
+    folder = ROOT / "tests/stored/format_1_loader"
+    for case in json.loads((folder / "states.json").read_text()):
+        loader = Loader(folder, **case["options"])
+        loader.load_state_dict(case["state"])
+        epochs = [[zlib.crc32(batch["input_ids"].numpy().tobytes()) for batch in loader] for _ in range(2)]
+        assert epochs == case["following"]

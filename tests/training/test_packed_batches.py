@@ -166,7 +166,7 @@ def test_a_stream_that_trainer_slices_is_refused_where_that_matters(packed, coll
         return trainer_of(tiny_model("llama", attention), stream, collate, tmp_path, **settings).train().training_loss
 
     use_flash_attention(monkeypatch)
-    with pytest.raises(ValueError, match="'dispatch_batches': False"):
+    with pytest.raises(ValueError, match="for_trainer"):
         train(FLASH)
     assert train(FLASH, accelerator_config={"dispatch_batches": False}) == pytest.approx(train("sdpa"))
 

@@ -101,6 +101,8 @@ class TokenStats(Frozen):
     spelled: int = 0
     """Examples with a special token that is encoded as letters, estimated from a sample."""
     spelled_tokens: list[str] = []
+    endings: list[int] = []
+    """The tokens that examples end with, if those are few."""
 
     @property
     def examples(self) -> int:

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import accumulate, pairwise
-from typing import Any, override
+from typing import Any, NamedTuple, override
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardline.catalog.manifest import IGNORED
+from shardline.catalog.manifest import IGNORED, Manifest
 from shardline.catalog.version import Version
 from shardline.training.flattening import BY_TOKEN, boundaries
 
@@ -20,11 +20,32 @@ _Tokens = dict[str, tuple[NDArray[Any], int]]
 """Each column's values, end to end, and what it is padded with."""
 MODEL_COLUMNS = ("input_ids", "token_type_ids", "labels", "seq_lengths")
 _MOST_STORED_CLASSES = 1000
+_SET_UP = "set the trainer up with **shardline.for_trainer(uri, args)"
 
 
 def keeps_label_ids(version: Version) -> bool:
     """Whether multi-hot labels would dwarf the rows, and so are made only as each row is read."""
     return version.manifest.multi_label and len(version.labels) > _MOST_STORED_CLASSES
+
+
+class Examples(NamedTuple):
+    longest: int
+    endings: frozenset[int]
+    """The tokens that they end with, unless they are as long as `max_length`. Empty if that may be any."""
+    max_length: int
+
+    def are_whole(self, ids: NDArray[Any], sizes: NDArray[Any]) -> bool:
+        if len(ids) != sizes.sum():
+            return False
+        return not self.endings or self.endings.issuperset(ids[sizes.cumsum() - 1][sizes < self.max_length].tolist())
+
+
+def _examples_of(manifest: Manifest) -> Examples:
+    stats = [unit.tokens for unit in manifest.units if unit.tokens.examples]
+    rounded = max(length for each in stats for length in each.lengths)  # down, to two digits
+    is_known = not (manifest.kind == "text" and manifest.packed) and all(each.endings for each in stats)
+    endings = frozenset(token for each in stats for token in each.endings if is_known)
+    return Examples(min(manifest.max_length, rounded + rounded // 10), endings, manifest.max_length)
 
 
 @dataclass(frozen=True)
@@ -37,19 +58,24 @@ class Collator:
     packed: bool = False
     hot_classes: int = 0
     """If set, lists of label ids become multi-hot rows of this width."""
+    examples: Examples | None = None
+    """If set, rows that cannot be made of these are refused."""
 
     @classmethod
     def of(cls, version: Version, pad_to_multiple_of: int = 1) -> Collator:
-        return cls.for_arrays(version, pad_to_multiple_of)._watching()
+        return cls.for_arrays(version, pad_to_multiple_of).watch()
 
     @classmethod
     def for_arrays(cls, version: Version, pad_to_multiple_of: int = 1) -> Collator:
         """For `batches`, which needs no PyTorch."""
         manifest = version.manifest
         hot_classes = len(version.labels) * keeps_label_ids(version)
-        return cls(manifest.tokenizer.pad_id, bool(version.labels), pad_to_multiple_of, manifest.packed, hot_classes)
+        examples = None if version.labels else _examples_of(manifest)
+        return cls(
+            manifest.tokenizer.pad_id, bool(version.labels), pad_to_multiple_of, manifest.packed, hot_classes, examples
+        )
 
-    def _watching(self) -> Collator:
+    def watch(self) -> Collator:
         """The batches may be made in a `DataLoader`'s workers, while the model is in this process."""
         if self.packed and find_spec("torch"):
             from shardline.training import model_watch
@@ -60,20 +86,41 @@ class Collator:
     @override
     def __getstate__(self) -> dict[str, Any]:
         """Workers are starting, perhaps for another model than the last."""
-        return vars(self._watching())
+        return vars(self.watch())
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """A row with no tokens only holds a place, and is left out."""
         if self.packed and "seq_lengths" not in rows[0]:
             raise ValueError(
                 "These packed rows have lost seq_lengths, so attention would cross from one example to the next. "
-                "Give TrainingArguments remove_unused_columns=False."
+                f"Give TrainingArguments remove_unused_columns=False, or {_SET_UP}."
             )
-        names = [name for name in MODEL_COLUMNS if name in rows[0]]
-        cells = {name: [np.asarray(row[name]) for row in rows] for name in names}
+        names, real = (
+            [name for name in MODEL_COLUMNS if name in rows[0]],
+            [row for row in rows if len(row["input_ids"])],
+        )
+        cells = {name: [np.asarray(row[name]) for row in real or rows[:1]] for name in names}
+        if real and self.examples:
+            self._require_as_stored(cells, self.examples)
         if self.hot_classes and "labels" in cells:
             cells["labels"] = [as_multi_hot(labels, self.hot_classes) for labels in cells["labels"]]
         columns = {name: pa.array(each if each[0].ndim else np.array(each)) for name, each in cells.items()}
-        return as_tensors(self.batches(columns, [len(rows)])[0])
+        (batch,) = self.batches(columns, [len(real)])
+        return as_tensors(batch if real else self.filler(batch))
+
+    def _require_as_stored(self, cells: Mapping[str, list[NDArray[Any]]], examples: Examples) -> None:
+        ids = cells["input_ids"]
+        lengths = cells.get("seq_lengths") or [np.array([len(each)]) for each in ids]
+        if ("seq_lengths" in cells) != self.packed or max(each.max() for each in lengths) > examples.longest:
+            harm = "were packed again, which loses the bounds of their examples"
+        elif not all(map(examples.are_whole, ids, lengths, strict=True)):
+            harm = "were cut, which loses their ends"
+        else:
+            return
+        raise ValueError(
+            f"These rows {harm}. TRL does that by its max_length and packing: {_SET_UP}. "
+            "For shorter rows, build the dataset with a lower tokenizer.max_length."
+        )
 
     def batches(self, columns: Mapping[str, pa.Array], sizes: Sequence[int]) -> list[Batch]:
         """Consecutive rows of Arrow columns as batches of the given sizes, in NumPy."""
@@ -100,11 +147,11 @@ class Collator:
             for name, each in empty.items()
         }
 
-    def _width(self, length: int) -> int:
+    def width(self, length: int) -> int:
         return -(-max(length, 1) // self.pad_to_multiple_of) * self.pad_to_multiple_of
 
     def _padded(self, tokens: _Tokens, lengths: NDArray[Any]) -> Batch:
-        filled = np.arange(self._width(int(lengths.max(initial=0)))) < lengths[:, None]
+        filled = np.arange(self.width(int(lengths.max(initial=0)))) < lengths[:, None]
         batch: Batch = {}
         for name, (values, padding) in tokens.items():
             batch[name] = np.full(filled.shape, padding, np.int64)
@@ -120,7 +167,7 @@ class Collator:
             bounds = boundaries(lengths)
             return batch | bounds | {name: bounds[name].reshape(batch["input_ids"].shape) for name in BY_TOKEN}
         batch["labels"][0, np.cumsum(lengths) - lengths] = IGNORED
-        padding = self._width(total) - total
+        padding = self.width(total) - total
         return batch | boundaries(np.append(lengths, padding) if padding else lengths)
 
     def _by_token(self, columns: Mapping[str, pa.Array]) -> _Tokens:

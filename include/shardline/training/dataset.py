@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, override
 
 import pyarrow as pa
 from datasets import (
@@ -28,6 +28,7 @@ from shardline.training.collators import as_multi_hot, keeps_label_ids
 from shardline.training.ranks import open_for_all_ranks
 from shardline.training.resampling import resampled_rows, resampling_of
 from shardline.training.shard_cache import LocalShards, training_rows
+from shardline.training.wrappers import refuse_dealt_out_stream
 
 _in_use: dict[str, LocalShards] = {}
 """Kept for the life of the process: a dataset is pickled by path, and its workers open the files again."""
@@ -110,7 +111,9 @@ def _features(version: Version, schema: pa.Schema) -> Features:
 
 def _stream(version: Version, split: str, resample: bool) -> IterableDataset:
     if resampling_of(version, split, resample):
-        raise DatasetError("A resampled split cannot be streamed. Use shardline.Loader, or pass resample=False.")
+        raise DatasetError(
+            "A resampled split cannot be streamed by load. Use Loader or for_trainer, or pass resample=False."
+        )
     manifest, ids = version.manifest, pa.list_(pa.int32())
     stored = {"input_ids": ids, "attention_mask": pa.list_(pa.int8())}
     stored |= {"labels": ids} if manifest.kind == "text" and not manifest.packed else {}
@@ -121,11 +124,23 @@ def _stream(version: Version, split: str, resample: bool) -> IterableDataset:
     stored |= {
         name: known.get(name, pa.list_(pa.string()) if manifest.packed else pa.string()) for name in manifest.columns
     }
-    arguments = {"version": version, "shards": version.shards(split)}
+    arguments = {"version": version, "shards": version.shards(split), "guard": _Guard()}
     return IterableDataset.from_generator(_rows, _features(version, pa.schema(stored)), arguments)
 
 
-def _rows(version: Version, shards: list[Shard]) -> Iterator[dict[str, Any]]:
+class _Guard:
+    """Travels with a stream, whatever is made of it, to look at its reader here or as it leaves for a worker."""
+
+    def check(self) -> None:
+        refuse_dealt_out_stream()
+
+    @override
+    def __getstate__(self) -> None:
+        self.check()
+
+
+def _rows(version: Version, shards: list[Shard], guard: _Guard) -> Iterator[dict[str, Any]]:
+    guard.check()
     classes = len(version.labels) * keeps_label_ids(version)
     for shard in shards:
         for batch in training_rows(version, shard).to_batches(1000):

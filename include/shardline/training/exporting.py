@@ -37,6 +37,11 @@ def _write_descriptions(version: Version, folder: Path) -> None:
     (folder / "manifest.json").write_bytes(manifest.to_bytes())
     if manifest.class_weights:
         (folder / "class_weights.json").write_bytes(manifest.class_weights.to_bytes())
+    write_tokenizer(version, folder / "tokenizer")
+
+
+def write_tokenizer(version: Version, folder: Path) -> None:
+    manifest = version.manifest
     for name, digest in manifest.tokenizer.files.items():
         data = version.store.read(key := f"{manifest.tokenizer.folder}/{name}")
         if data is None or hashlib.sha256(data).hexdigest() != digest:
@@ -45,7 +50,7 @@ def _write_descriptions(version: Version, folder: Path) -> None:
                 "Delete it if it is there, and build again to restore it."
             )
         # Named chat templates are found only in their subfolder. No name may lead out of the export.
-        path = Path(folder, "tokenizer", *(part for part in name.split("/") if part != ".."))
+        path = Path(folder, *(part for part in name.split("/") if part != ".."))
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
 

@@ -45,7 +45,7 @@ def check_call(model: torch.nn.Module, call: Call) -> None:
     if call.is_sliced:
         raise ValueError(
             "This packed batch was cut up by rows on its way to the model, so its examples would not stay apart. "
-            "With a streamed dataset, give TrainingArguments accelerator_config={'dispatch_batches': False}."
+            "To stream, use Trainer(model, **shardline.for_trainer(uri, args))."
         )
     raise ValueError(
         "Called in this way, the model does not keep packed examples apart. "

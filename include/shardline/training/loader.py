@@ -1,46 +1,39 @@
 """Collated batches straight from Arrow, that resume exactly on any number of ranks."""
 
 import os
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
-from functools import cached_property
-from typing import Any, NamedTuple
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from itertools import starmap
+from typing import Any, NamedTuple, override
 
 import numpy as np
-import pyarrow as pa
 
+from shardline.catalog.manifest import IGNORED
+from shardline.catalog.version import Version
 from shardline.errors import DatasetError
 from shardline.frozen import key_of
 from shardline.threads import ahead
-from shardline.training import partitioning
-from shardline.training.collators import MODEL_COLUMNS, Batch, Collator, as_tensors
+from shardline.training import lightning, partitioning, ranks, wrappers
+from shardline.training.collators import Batch, Collator, as_tensors
 from shardline.training.partitioning import Batching, Rows
-from shardline.training.ranks import open_for_all_ranks, rank_and_world
-from shardline.training.resampling import resampled_rows, resampling_of
-from shardline.training.shard_cache import LocalShards, mapped
+from shardline.training.progress import Position, Progress, Start, in_worker
+from shardline.training.ranks import Place
+from shardline.training.windows import Window, Windows
 
 _TOKENS_AT_ONCE = 1 << 18
+_NO_FILLER = "Multi-label data has no label that every loss ignores: give a batch_size of at least two rows a rank."
 
 
-class _Position(NamedTuple):
-    """Of the next batch."""
-
-    epoch: int = 0
-    window: int = 0
-    batch: int = 0
-
-
-class _Window(NamedTuple):
-    tables: list[pa.Table]
-    shard_of: Rows
-    row_of: Rows
-    lengths: Rows
-    batches: list[Rows]
+class Step(NamedTuple):
+    batch: Batch
+    rows: int
+    """Of all ranks together."""
+    is_last: bool
 
 
 class Loader:
-    """One pass over it is the rest of the current epoch. Every rank takes the same number of steps.
+    """One pass over it is an epoch, or the rest of one after a state is loaded. All ranks take as many steps.
 
     `batch_size` rows, or `batch_tokens` tokens with padding, make one step of all ranks together, so the global batches
     are the same on any number of ranks. `workers` threads prepare batches ahead.
@@ -60,61 +53,95 @@ class Loader:
         by_length: bool = False,
         shuffle: bool | None = None,
         drop_last: bool | None = None,
-        fill_empty: bool = False,
+        fill_empty: bool | None = None,
         seed: int = 0,
-        window_shards: int = 8,
+        window_shards: int = partitioning.WINDOW_SHARDS,
         resample: bool = True,
         workers: int = 1,
         pad_to_multiple_of: int = 1,
+        keep: Sequence[str] = (),
+        counts: bool = False,
         numpy: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
+        tensor_parallel: int = 1,
     ) -> None:
-        self.version = open_for_all_ranks(uri, version)
-        self._split, self._shards = split, self.version.shards(split)
-        self._resampling = resampling_of(self.version, split, resample)
-        self._collator = Collator.for_arrays(self.version, pad_to_multiple_of)
-        self._workers, self._numpy, self._position = workers, numpy, _Position()
-        self._fill_empty = fill_empty
-        usual_rank, usual_world = rank_and_world()
-        self._rank, self._world = usual_rank if rank is None else rank, world_size or usual_world
+        if (batch_size is None) == (batch_tokens is None):
+            raise ValueError("Give either batch_size or batch_tokens.")
+        self.split, self._resample, self._keep = split, resample, [keep] if isinstance(keep, str) else list(keep)
+        self._workers, self._numpy, self._counts, self._fill_empty = workers, numpy, counts, fill_empty
+        self._multiple = self._budgeted_multiple = pad_to_multiple_of
+        self._given_place, self.tensor_parallel = (rank, world_size), tensor_parallel
+        self._parents_place: Place | None = None
         shuffle, drop_last = (split == "train" if given is None else given for given in (shuffle, drop_last))
         self._batching = Batching(
             seed, shuffle, drop_last, by_length, window_shards, batch_size or 0, batch_tokens or 0
         )
+        self._progress = Progress()
+        self._follows_latest = version == "latest"
+        self._open(ranks.open_for_all_ranks(uri, version))
 
-        if (batch_size is None) == (batch_tokens is None):
-            raise ValueError("Give either batch_size or batch_tokens.")
-        if not 0 <= self._rank < self._world or (batch_size is not None and batch_size < self._world):
-            raise ValueError(f"batch_size is for all {self._world} ranks together, and each of them needs a row.")
-        if batch_tokens is not None and batch_tokens < (least := 2 * self._world * self.version.manifest.max_length):
-            raise ValueError(f"batch_tokens must be at least {least}, so that every rank always gets a row.")
-        if fill_empty and self.version.manifest.multi_label:
-            raise ValueError(
-                "fill_empty needs a label that the loss ignores, and multi-label data has none. "
-                "Give a batch_size of at least two rows a rank instead."
-            )
-        if batch_size and drop_last and not self._resampling and len(self) == 0:
+        manifest = self.version.manifest
+        if absent := [name for name in self._keep if name not in manifest.spec["output"]["keep"]]:
+            raise ValueError(f"This version has no column {absent[0]!r}. Add it to output.keep, and build again.")
+        if fill_empty and manifest.multi_label:
+            raise ValueError(f"fill_empty cannot be used. {_NO_FILLER}")
+        if batch_size and drop_last and not self._windows.resampling and len(self) == 0:
             raise ValueError(f"{split} has fewer than {batch_size} rows. Lower batch_size, or pass drop_last=False.")
+        self._require_a_row_each(world_size or 1)
+        if not numpy or "torch" in sys.modules:
+            from torch.utils.data import IterableDataset
+
+            IterableDataset.register(Loader)  # not a base class, since NumPy's batches need no PyTorch
+
+    def _open(self, version: Version) -> None:
+        self._windows = Windows(version, self.split, self._resample, self._keep)
+        self._collator = Collator.for_arrays(version, self._multiple)
+        self._step_counts: dict[int, int] = {}
+
+    @property
+    def version(self) -> Version:
+        """A job's ranks may have made their loaders before they could agree on `latest`."""
+        if self._follows_latest and ranks.has_process_group() and not in_worker():
+            self._follows_latest = False
+            if (agreed := ranks.agreed_latest(self._windows.version)) and agreed is not self._windows.version:
+                self._open(agreed)
+        return self._windows.version
 
     @property
     def epoch(self) -> int:
-        return self._position.epoch
+        return self._progress.position.epoch
 
     def set_epoch(self, epoch: int) -> None:
-        """Epochs also follow by themselves. The current one keeps its place, so a resumed loop may call this."""
-        self._position = self._position if epoch == self.epoch else _Position(epoch)
+        """Epochs also follow by themselves. A state that was just loaded keeps its place, if it is of this epoch."""
+        wrappers.refuse_if_dealt_out(self)
+        self._progress.set_epoch(epoch)
 
     def __len__(self) -> int:
-        """The steps of the whole current epoch."""
-        if not self._batching.rows:
-            raise TypeError("With batch_tokens, the number of steps is known only once the rows are read.")
-        sizes = np.array([each.sum() for each in self._repeats] if self._resampling else [s.rows for s in self._shards])
-        return sum(partitioning.batch_count(int(sizes[shards].sum()), self._batching) for shards in self._windows())
+        """The steps of the whole current epoch. With `batch_tokens` that takes a read of the split."""
+        _ = self.version
+        steps_of = partial(self._steps_of, lengths_of=cache(self._windows.lengths))
+        if trainer := lightning.trainer_of(self):
+            return lightning.steps_of_every_epoch(trainer, self._batching, steps_of)
+        return steps_of(self.epoch)
+
+    def _steps_of(self, epoch: int, lengths_of: Callable[[int], Rows]) -> int:
+        def of_window(number: int, shards: Rows) -> int:
+            if self._batching.rows:
+                return partitioning.batch_count(int(self._windows.shard_rows[shards].sum()), self._batching)
+            return len(self._batches_of(np.concatenate(list(map(lengths_of, shards.tolist()))), epoch, number))
+
+        if epoch not in self._step_counts:
+            self._step_counts[epoch] = sum(starmap(of_window, enumerate(self._windows.of_epoch(self._batching, epoch))))
+        return self._step_counts[epoch]
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was handed out. It is the same on every rank."""
-        return {"version": self.version.id, "settings": self._settings(), **self._position._asdict()}
+        return {
+            "version": self.version.id,
+            "settings": self._settings(self._budgeted_multiple),
+            **self._progress.state(),
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         if state["version"] != self.version.id:
@@ -122,89 +149,133 @@ class Loader:
                 f"This state is of version {state['version']}, but the loader reads {self.version.id}. "
                 f"To resume, pass version={state['version']!r}."
             )
-        if state["settings"] != self._settings():
+        # A run whose budget has left out `pad_to_multiple_of` goes on with the batches that it had.
+        multiple = next((each for each in (self._multiple, 1) if state["settings"] == self._settings(each)), None)
+        if multiple is None:
             raise DatasetError("This state is of a loader with another split, seed or batching. Resume with the same.")
-        self._position = _Position(*(int(state[name]) for name in _Position._fields))
+        self._budgeted_multiple, self._step_counts = multiple, {}
+        self._progress.load(state)
 
-    def _settings(self) -> int:
-        return int(key_of(self._split, self._batching, self._resampling)[:12], 16)
+    def _settings(self, multiple: int) -> int:
+        padding = [multiple] if multiple > 1 and self._batching.tokens else []
+        return int(key_of(self.split, self._batching, self._windows.resampling, *padding)[:12], 16)
+
+    @override
+    def __getstate__(self) -> dict[str, Any]:
+        """A `DataLoader`'s workers cannot see this process's group, nor who started them."""
+        wrappers.require_fit_wrappers(self)
+        place = self._place() if ranks.has_process_group() and self.version else None
+        self._collator.watch()
+        return vars(self) | {"_parents_place": place}
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        start, windows = self._position, self._windows()
-        numbers = range(start.window, len(windows))
-        opened = ahead(lambda number: self._open(windows[number], start.epoch, number), numbers, min(self._workers, 1))
-        for number, window in zip(numbers, opened, strict=True):
-            done = start.batch if number == start.window else 0
-            after = _Position(start.epoch, number + 1) if number + 1 < len(windows) else _Position(start.epoch + 1)
-            for batch in self._collated(window, done):
-                done += 1
-                self._position = _Position(start.epoch, number, done) if done < len(window.batches) else after
-                if not len(batch["input_ids"]):
-                    batch = self._instead_of_empty(batch)
-                yield batch if self._numpy else as_tensors(batch)
-            if not window.batches:
-                self._position = after
+        wrappers.require_fit_wrappers(self)
+        start = self._progress.begin() if in_worker() else None  # its state is asked for before its first batch
+        return (step.batch for step in self._steps(start, prepared=False))
 
-    def _instead_of_empty(self, batch: Batch) -> Batch:
-        if self._fill_empty:
-            return self._collator.filler(batch)
-        if self._split == "train":
-            warnings.warn(
-                "This rank has no row in this step. Most models refuse an empty batch, and a rank that skips backward "
-                "leaves the others waiting. To train, give the Loader fill_empty=True or drop_last=True.",
-                stacklevel=3,
+    def prepared_steps(self) -> Iterator[Step]:
+        """For accelerate, which gathers an evaluation's results only if every rank has as many."""
+        return self._steps(None, prepared=True)
+
+    @property
+    def has_even_steps(self) -> bool:
+        """Whether `prepared_steps` fills each step up with rows that have no label."""
+        return self.split != "train" and not self._collator.packed
+
+    def _place(self) -> Place:
+        if self._parents_place and in_worker():
+            return self._parents_place
+        place = ranks.place_in_job(*self._given_place, self.tensor_parallel)
+        self._require_a_row_each(place.world)
+        return place
+
+    def _require_a_row_each(self, world: int) -> None:
+        least = world * self._collator.width(self.version.manifest.max_length)
+        if 0 < self._batching.rows < world:
+            raise ValueError(f"batch_size is for all {world} ranks together, and each of them needs a row.")
+        if not self._batching.rows and self._batching.tokens < least:
+            raise ValueError(f"batch_tokens must be at least {least}, for one row of max_length on each rank.")
+
+    def _steps(self, start: Start | None, prepared: bool) -> Iterator[Step]:
+        place = self._place()
+        start = start or self._begin()
+        epoch, first_window, first_batch = start.position
+        windows, skip = self._windows.of_epoch(self._batching, epoch), start.skip
+        even = prepared and self.has_even_steps
+        numbers = range(first_window, len(windows))
+        opened = ahead(lambda number: self._planned(windows[number], epoch, number), numbers, min(self._workers, 1))
+        for number, (window, batches) in zip(numbers, opened, strict=True):
+            first = (first_batch if number == first_window else 0) + skip
+            own = range(first, len(batches), start.stride)
+            skip = first + len(own) * start.stride - len(batches)
+            if not prepared and self._given_place == (None, None) and place.world > 1 and number == first_window:
+                wrappers.require_prepared(self.split != "train" and any(len(each) % place.world for each in batches))
+            collated = self._collated(window, [batches[at] for at in own], place, even, fills=prepared)
+            for at, batch in zip(own, collated, strict=True):
+                ends_window = at + 1 == len(batches)
+                is_last = ends_window and number + 1 == len(windows)
+                after = Position(epoch, number + 1) if ends_window else Position(epoch, number, at + 1)
+                self._progress.reach(after, start, is_last)
+                yield Step(batch if self._numpy else as_tensors(batch), len(batches[at]), is_last)
+        self._progress.finish(start)
+
+    def _begin(self) -> Start:
+        """Lightning does not always load a state that it has saved, and saves none of a `DataLoader`."""
+        if not (trainer := lightning.trainer_of(self)):
+            return self._progress.begin()
+        epoch, done = lightning.progress_of(trainer)
+        self._progress.set_epoch(epoch)
+        return self._progress.begin()._replace(skip=0 if self._progress.position[1:] != (0, 0) else done)
+
+    def _planned(self, shards: Rows, epoch: int, number: int) -> tuple[Window, list[Rows]]:
+        window = self._windows.open(shards)
+        return window, self._batches_of(window.lengths, epoch, number)
+
+    def _batches_of(self, lengths: Rows, epoch: int, number: int) -> list[Rows]:
+        if not len(lengths):
+            return []
+        return partitioning.batches_of(lengths, self._batching, epoch, number, self._budgeted_multiple)
+
+    def _collated(self, window: Window, batches: list[Rows], place: Place, even: bool, fills: bool) -> Iterator[Batch]:
+        tokens = window.trained_tokens() if self._counts and not self._collator.has_classes else window.lengths
+
+        def collate(first: int) -> list[Batch]:
+            some = batches[first : first + at_once]
+            if even:
+                shares, own = zip(*(partitioning.even_share_of(each, *place) for each in some), strict=True)
+            else:
+                shares = tuple(partitioning.share_of(each, *place) for each in some)
+            table, sizes = window.take(np.concatenate(shares)), list(map(len, shares))
+            collated = self._collator.batches(
+                {name: table[name].combine_chunks() for name in table.column_names}, sizes
             )
-        return batch
-
-    def _windows(self) -> list[Rows]:
-        return partitioning.windows_of([shard.tokens for shard in self._shards], self._batching, self.epoch)
-
-    def _tables(self, numbers: Iterable[int]) -> list[pa.Table]:
-        with closing(LocalShards(self.version, [self._shards[number] for number in numbers])) as local:
-            return [mapped(path) for path in local.paths]
-
-    @cached_property
-    def _repeats(self) -> list[Rows]:
-        """How often each row of each shard is in the resampled split."""
-        assert self._resampling
-        labels = [self._tables([number])[0]["labels"].to_numpy().copy() for number in range(len(self._shards))]
-        counts = np.bincount(resampled_rows(np.concatenate(labels), self._resampling), minlength=sum(map(len, labels)))
-        return np.split(counts, np.cumsum(list(map(len, labels)))[:-1])
-
-    def _open(self, shards: Rows, epoch: int, number: int) -> _Window:
-        tables = [
-            table.select([name for name in MODEL_COLUMNS if name in table.column_names])
-            for table in self._tables(shards)
-        ]
-        rows = [np.arange(len(table)) for table in tables]
-        if self._resampling:
-            rows = [np.repeat(each, self._repeats[shard]) for each, shard in zip(rows, shards, strict=True)]
-        lengths = np.concatenate(
-            [np.diff(t["input_ids"].chunk(0).offsets)[each] for t, each in zip(tables, rows, strict=True)]
-        )
-        shard_of = np.repeat(np.arange(len(tables), dtype=np.int32), list(map(len, rows)))
-        batches = partitioning.batches_of(lengths, self._batching, epoch, number) if len(lengths) else []
-        return _Window(tables, shard_of, np.concatenate(rows), lengths, batches)
-
-    def _collated(self, window: _Window, first: int) -> Iterator[Batch]:
-        def collate(start: int) -> list[Batch]:
-            shares = [
-                partitioning.share_of(each, self._rank, self._world) for each in window.batches[start : start + step]
-            ]
-            table = _gather(window, np.concatenate(shares))
-            columns = {name: table[name].combine_chunks() for name in table.column_names}
-            return self._collator.batches(columns, list(map(len, shares)))
+            for at, batch in enumerate(collated):
+                if even:
+                    batch["labels"][own[at] :] = IGNORED
+                elif not sizes[at]:
+                    batch |= self._instead_of_empty(batch, fills)
+                for name in self._keep:
+                    values = table[name].slice(sum(sizes[:at]), sizes[at]).combine_chunks()
+                    batch[name] = (values.flatten() if self._collator.packed else values).to_pylist()
+                if self._counts:
+                    batch |= self._counts_of(len(some[at]), int(tokens[some[at]].sum()), place.world)
+            return collated
 
         values = int(window.lengths.sum()) + len(window.lengths) * self._collator.hot_classes
-        step = max(1, _TOKENS_AT_ONCE * self._world * len(window.batches) // max(1, values))
-        for batches in ahead(collate, range(first, len(window.batches), step), self._workers):
-            yield from batches
+        per_step = values * sum(map(len, batches)) // max(1, len(window.lengths) * len(batches))
+        at_once = max(1, _TOKENS_AT_ONCE * place.world // max(1, per_step))
+        for collated in ahead(collate, range(0, len(batches), at_once), self._workers):
+            yield from collated
 
+    def _counts_of(self, rows: int, tokens: int, world: int) -> Batch:
+        version = self._windows.version
+        items = rows * len(version.labels) if version.manifest.multi_label else rows if version.labels else tokens
+        # An even share for each rank, since their gradients are averaged.
+        return {"step_rows": rows, "step_tokens": tokens, "num_items_in_batch": max(items, 1) / world}
 
-def _gather(window: _Window, positions: Rows) -> pa.Table:
-    """Shard by shard, since `take` over several would first copy all of them into one."""
-    order = np.argsort(window.shard_of[positions], kind="stable")
-    shards, starts = np.unique(window.shard_of[positions[order]], return_index=True)
-    rows = np.split(window.row_of[positions[order]], starts[1:])
-    parts = [window.tables[shard].take(each) for shard, each in zip(shards, rows, strict=False)]
-    return pa.concat_tables(parts).take(np.argsort(order)) if parts else window.tables[0][:0]
+    def _instead_of_empty(self, batch: Batch, fills: bool) -> Batch:
+        if self._fill_empty is False or not (self._fill_empty or fills or self.split == "train"):
+            return batch
+        if self._windows.version.manifest.multi_label:
+            raise ValueError(f"This rank has no row in this step, and none can stand in. {_NO_FILLER}")
+        return self._collator.filler(batch)

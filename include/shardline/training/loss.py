@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import distributed
 from torch.nn import functional
 
+from shardline.catalog.manifest import IGNORED
 from shardline.catalog.version import Version
 from shardline.errors import DatasetError
+from shardline.training.ranks import has_process_group
 
 
 def weight_tensor(version: Version, resample: bool = True) -> torch.Tensor:
@@ -18,7 +21,7 @@ def weight_tensor(version: Version, resample: bool = True) -> torch.Tensor:
 
 
 def weighted_loss(version: Version, resample: bool = True) -> Callable[..., torch.Tensor]:
-    """For `Trainer(compute_loss_func=...)`.
+    """For `Trainer(compute_loss_func=...)`, or as `loss(outputs, labels)` in a loop of your own.
 
     It divides by the labels of the whole step, not by the weights of one batch as `CrossEntropyLoss` does. So the
     gradient is the same however a step is divided among batches and ranks.
@@ -26,14 +29,27 @@ def weighted_loss(version: Version, resample: bool = True) -> Callable[..., torc
     weights = weight_tensor(version, resample)
 
     def loss(outputs: Any, labels: torch.Tensor, num_items_in_batch: Any = None) -> torch.Tensor:
-        logits = outputs["logits"].float()
+        logits = (outputs if isinstance(outputs, torch.Tensor) else outputs["logits"]).float()
         weight, labels = weights.to(logits.device), labels.to(logits.device)
+        counted = labels != IGNORED
         if version.manifest.multi_label:
             total = functional.binary_cross_entropy_with_logits(
-                logits, labels.float(), pos_weight=weight, reduction="sum"
+                logits, labels.float() * counted, counted.float(), pos_weight=weight, reduction="sum"
             )
         else:
             total = functional.cross_entropy(logits, labels, weight, reduction="sum")
-        return total / (labels.numel() if num_items_in_batch is None else num_items_in_batch)
+        if num_items_in_batch is None:
+            items = _share_of_step(counted.sum(), in_training=total.requires_grad)
+        else:  # under DataParallel, `Trainer` gives one number for each GPU, and multiplies the loss to match
+            items = torch.as_tensor(num_items_in_batch, device=total.device).sum()
+        return total / torch.where(items > 0, items, 1)
 
     return loss
+
+
+def _share_of_step(items: torch.Tensor, in_training: bool) -> torch.Tensor:
+    """The ranks' gradients are averaged, so each divides by the mean of their counts."""
+    if not (in_training and has_process_group()):
+        return items
+    distributed.all_reduce(items)
+    return items / distributed.get_world_size()

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from shardline.shuffling import shuffled
 
 Rows = NDArray[Any]
+WINDOW_SHARDS = 8
 _WINDOW_TOKENS = 32_000_000
 _BATCHES_SORTED_TOGETHER = 64
 
@@ -38,17 +39,20 @@ def batch_count(rows: int, batching: Batching) -> int:
     return rows // batching.rows if batching.drop_last else -(-rows // batching.rows)
 
 
-def batches_of(lengths: Rows, batching: Batching, epoch: int, window: int) -> list[Rows]:
-    """A window's global batches, as positions among its rows."""
-    seed = _seed(batching, epoch, 1 + window)
-    order = shuffled(len(lengths), seed) if batching.shuffle else np.arange(len(lengths))
+def order_of(rows: int, batching: Batching, epoch: int, window: int) -> Rows:
+    return shuffled(rows, _seed(batching, epoch, 1 + window)) if batching.shuffle else np.arange(rows)
+
+
+def batches_of(lengths: Rows, batching: Batching, epoch: int, window: int, multiple: int = 1) -> list[Rows]:
+    """A window's global batches, as positions among its rows, which will be padded to a `multiple`."""
+    seed, order = _seed(batching, epoch, 1 + window), order_of(len(lengths), batching, epoch, window)
     if batching.rows and batching.drop_last:  # before sorting, or the longest rows would always be the ones to go
         order = order[: len(order) - len(order) % batching.rows]
     if batching.by_length or batching.tokens:
         size = batching.rows or max(1, batching.tokens // int(lengths.mean()))
         order = order[np.lexsort([lengths[order], np.arange(len(order)) // (size * _BATCHES_SORTED_TOGETHER)])]
     if batching.tokens:
-        batches = _within_budget(order, lengths[order], batching.tokens)
+        batches = _within_budget(order, -(-lengths[order] // multiple) * multiple, batching.tokens)
     else:  # spread evenly, so that no last batch is too small to share among the ranks
         batches = np.array_split(order, batch_count(len(order), batching)) if len(order) else []
     if batching.shuffle and (batching.by_length or batching.tokens):
@@ -70,6 +74,13 @@ def _within_budget(order: Rows, lengths: Rows, tokens: int) -> list[Rows]:
 
 def share_of(batch: Rows, rank: int, world: int) -> Rows:
     return batch[len(batch) * rank // world : len(batch) * (rank + 1) // world]
+
+
+def even_share_of(batch: Rows, rank: int, world: int) -> tuple[Rows, int]:
+    """As many rows as every other rank, and how many of them are its own. The rest repeat the batch's last."""
+    size = -(-len(batch) // world)
+    positions = np.arange(rank * size, (rank + 1) * size)
+    return batch.take(positions, mode="clip"), int(np.count_nonzero(positions < len(batch)))
 
 
 def _seed(batching: Batching, epoch: int, part: int) -> int:

@@ -93,7 +93,10 @@ def _size(path: Path) -> int:
 def _locked(path: Path) -> Iterator[None]:
     with path.open("ab") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+        try:
+            yield
+        finally:  # closing is not enough, if a `DataLoader` has forked meanwhile
+            fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def _claimed_by(claim: Path) -> list[str]:

@@ -1,0 +1,75 @@
+"""The train split as `Trainer` can stream it: a `Dataset` that is read from first row to last.
+
+Its order changes with the epoch, as the loader's does. Since it has a length and an index, accelerate divides it
+evenly, and a resumed run skips ahead without reading.
+"""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, override
+
+import numpy as np
+import pyarrow as pa
+from datasets import Dataset
+
+from shardline.frozen import key_of
+from shardline.training import partitioning
+from shardline.training.partitioning import Batching, Rows
+from shardline.training.windows import Window, Windows
+
+_NO_ROW = -1
+
+
+class EpochRows(Dataset):  # type: ignore[misc]
+    def __init__(self, windows: Windows, seed: int, rank_rows: int, world: int, drop_last: bool) -> None:
+        places = np.arange(rows := int(windows.shard_rows.sum()))
+        if (left := rows % (rank_rows * world)) and not drop_last:
+            # accelerate would fill the last step with rows from the first. The collator drops these places instead.
+            shares = (partitioning.share_of(places[-left:], rank, world) for rank in range(world))
+            filled = (np.pad(each, (0, rank_rows - len(each)), constant_values=_NO_ROW) for each in shares)
+            places = np.concatenate([places[:-left], *filled])
+        super().__init__(pa.table({"input_ids": places}), fingerprint=key_of(windows.version.id, seed, len(places)))
+        self._reader = _Reader(windows, Batching(seed, True, False, False, partitioning.WINDOW_SHARDS, 1, 0))
+        self.set_transform(self._reader)
+
+    def set_epoch(self, epoch: int) -> None:
+        self._reader.epoch = epoch
+
+
+class _Reader:
+    def __init__(self, windows: Windows, batching: Batching) -> None:
+        self._windows, self._batching = windows, batching
+        self.epoch = 0
+        self._opened: dict[tuple[int, int], Future[tuple[Window, Rows]]] = {}
+
+    @override
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_opened": {}}
+
+    def __call__(self, batch: dict[str, list[int]]) -> dict[str, list[Any]]:
+        places = np.array(batch["input_ids"])
+        shards = self._windows.of_epoch(self._batching, self.epoch)
+        starts = np.cumsum([0, *(self._windows.shard_rows[each].sum() for each in shards)])
+        wanted = np.where(places == _NO_ROW, starts[-1] - 1, places)
+        numbers, tables = np.searchsorted(starts, wanted, side="right") - 1, []
+        for number in np.unique(numbers).tolist():
+            window, order = self._window(shards, number)
+            tables.append(window.take(order[wanted[numbers == number] - starts[number]]))
+        table = pa.concat_tables(tables).take(np.argsort(np.argsort(numbers, kind="stable")))
+        rows = {name: list(table[name].to_numpy()) for name in table.column_names}
+        rows["input_ids"] = [
+            ids[: 0 if place == _NO_ROW else None] for ids, place in zip(rows["input_ids"], places, strict=True)
+        ]
+        return rows
+
+    def _window(self, shards: list[Rows], number: int) -> tuple[Window, Rows]:
+        """The next one is fetched meanwhile."""
+        keys = [(self.epoch, each) for each in (number, number + 1) if each < len(shards)]
+        if list(self._opened) != keys:
+            pool = ThreadPoolExecutor(1)
+            self._opened = {key: self._opened.get(key) or pool.submit(self._open, shards[key[1]], *key) for key in keys}
+            pool.shutdown(wait=False)
+        return self._opened[keys[0]].result()
+
+    def _open(self, shards: Rows, epoch: int, number: int) -> tuple[Window, Rows]:
+        window = self._windows.open(shards)
+        return window, partitioning.order_of(len(window.lengths), self._batching, epoch, number)

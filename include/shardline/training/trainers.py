@@ -1,0 +1,94 @@
+"""Sets up the `Trainer` of `transformers`, or TRL's `SFTTrainer`, from a version."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any, override
+
+from transformers import AutoTokenizer, TrainerCallback
+from transformers.trainer_callback import ExportableState
+
+from shardline.catalog.version import Version
+from shardline.errors import DatasetError
+from shardline.training.collators import Collator
+from shardline.training.dataset import load
+from shardline.training.epoch_rows import EpochRows
+from shardline.training.exporting import write_tokenizer
+from shardline.training.loss import weighted_loss
+from shardline.training.ranks import open_for_all_ranks
+from shardline.training.windows import Windows
+
+_SETTINGS = {
+    "remove_unused_columns": False,
+    "train_sampling_strategy": "sequential",  # the dataset shuffles itself
+    "dataloader_persistent_workers": False,  # they would stay in the first epoch
+}
+_TRL_SETTINGS = {
+    "max_length": None,
+    "packing": False,
+    "eval_packing": False,
+    "padding_free": False,
+    "assistant_only_loss": False,  # the labels say what is trained
+    "dataset_kwargs": {"skip_prepare_dataset": True},
+}
+
+
+def for_trainer(
+    uri: str | os.PathLike[str], args: Any, version: str = "latest", *, resample: bool = True
+) -> dict[str, Any]:
+    """The arguments of `Trainer(model, **...)` or `SFTTrainer(model, **...)`. Changes `args` where it must."""
+    opened = open_for_all_ranks(uri, version)
+    vars(args).update(_SETTINGS | (_TRL_SETTINGS if hasattr(args, "dataset_kwargs") else {}))
+    world = args.world_size // (args.parallelism_config.non_data_parallel_size if args.parallelism_config else 1)
+    rank_rows = args.train_batch_size // world if args.accelerator_config.split_batches else args.train_batch_size
+    seed = args.seed if args.data_seed is None else args.data_seed
+    multiple = getattr(args, "pad_to_multiple_of", None)
+    steps = {"version": opened.id, "seed": seed, "resample": resample}
+    steps["rows a step"] = rank_rows * world * args.gradient_accumulation_steps
+    arguments = {
+        "args": args,
+        "train_dataset": EpochRows(
+            Windows(opened, "train", resample), seed, rank_rows, world, args.dataloader_drop_last
+        ),
+        "data_collator": Collator.of(opened, multiple if isinstance(multiple, int) else 1),
+        "processing_class": _tokenizer_of(opened),
+        "callbacks": [SameData(steps, opened.manifest.tokenizer.vocabulary_size)],
+    }
+    if "validation" in opened.manifest.splits:
+        arguments["eval_dataset"] = load(uri, opened.id, split="validation")
+    if opened.labels:
+        arguments["compute_loss_func"] = weighted_loss(opened, resample)
+    return arguments
+
+
+def _tokenizer_of(version: Version) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        write_tokenizer(version, Path(folder))
+        return AutoTokenizer.from_pretrained(folder)
+
+
+class SameData(TrainerCallback, ExportableState):
+    """`Trainer` resumes by counting steps, which leads to the right row only if the steps are the same."""
+
+    def __init__(self, steps: dict[str, Any], vocabulary_size: int) -> None:
+        self._steps, self._vocabulary_size = steps, vocabulary_size
+
+    @override
+    def state(self) -> dict[str, Any]:
+        return {"args": {"steps": self._steps, "vocabulary_size": self._vocabulary_size}, "attributes": {}}
+
+    @override
+    def on_train_begin(self, args: Any, state: Any, control: Any, **others: Any) -> None:
+        saved = state.stateful_callbacks.get(type(self).__name__, self.state())["args"]["steps"]
+        if (
+            changed := {name: value for name, value in saved.items() if self._steps[name] != value}
+        ) and not args.ignore_data_skip:
+            raise DatasetError(
+                f"The checkpoint was made with {', '.join(f'{name} {value!r}' for name, value in changed.items())}, "
+                "so rows would be skipped or come twice. Resume with the same: for_trainer takes a version."
+            )
+        if (size := others["model"].config.get_text_config().vocab_size) < self._vocabulary_size:
+            raise DatasetError(
+                f"The model has {size:,} tokens, but the dataset's tokenizer has {self._vocabulary_size:,}. "
+                f"Call model.resize_token_embeddings({self._vocabulary_size}), or use the tokenizer's own model."
+            )
