@@ -33,6 +33,7 @@ class Start(NamedTuple):
     position: Position
     skip: int = 0
     stride: int = 1
+    in_worker: bool = False
 
 
 @dataclass
@@ -106,10 +107,10 @@ class Progress:
         """A batch is handed out, and `position` is that after it."""
         self._handed_out, self._skip = self._handed_out + 1, start.stride - 1
         # A worker stays in its epoch, so that all resume in the same one.
-        self._position = Position(position.epoch + 1) if ends_epoch and not _worker() else position
+        self._position = Position(position.epoch + 1) if ends_epoch and not start.in_worker else position
 
     def finish(self, start: Start) -> None:
-        if _worker():
+        if start.in_worker:
             with self._shared() as shared:
                 shared.unfinished -= 1
         else:
@@ -126,7 +127,7 @@ class Progress:
             shared.joined.append(worker.id)
         if not has_own_state:
             self._position, self._skip = shared.start, worker.id
-        return Start(self._position, self._skip, worker.num_workers)
+        return Start(self._position, self._skip, worker.num_workers, in_worker=True)
 
     def _move_to(self, position: Position) -> None:
         self._position, self._loaded, self._handed_out = position, False, 0
