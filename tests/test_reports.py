@@ -1,4 +1,7 @@
+import csv
 import json
+import re
+from io import StringIO
 from pathlib import Path
 
 import mlcroissant
@@ -6,8 +9,10 @@ import pytest
 from huggingface_hub import DatasetCard
 
 from shardline.cli import main
+from shardline.report.samples import examples_of
+from shardline.report.spreadsheet import rejects_csv
 from shardline.spec import load_spec
-from tests.support.project import ROOT, make_rows
+from tests.support.project import ROOT, as_jsonl, auto_tokenizer, make_rows
 
 MARKUP = "<script>x()</script><img src=x>[a](b)|"
 
@@ -73,3 +78,20 @@ def test_init_does_not_take_a_record_for_the_header(project, header, capsys):
     project.write("a.csv", header + "".join(f"{row['text']},{row['label']}\n" for row in make_rows(60)))
     assert main(["init", project.raw, "-o", str(project.folder / "first.yaml")]) == 65
     assert "a.csv seems to have no header" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("text", ["お問い合わせありがとう", "Здравствуйте, ваш заказ", "आपका ऑर्डर भेज दिया", "ok 🙂🙂"])
+def test_tokens_that_share_a_character_are_shown_together(text):
+    tokenizer = auto_tokenizer("openai-community/gpt2").backend_tokenizer
+    (example,) = examples_of([{"input_ids": (ids := tokenizer.encode(text).ids)}], tokenizer, [])
+    assert ("".join(token.text for token in example.tokens), len(example.tokens)) == (text, len(ids))
+
+
+def test_no_cell_of_the_rejects_is_a_formula(project):
+    records = ["=1+1", " +1", "-1", "@SUM(1)", "a;=1", 'a;"=1', "a\t=1", "＝1", "plain - text"]
+    project.write("a.jsonl", as_jsonl(make_rows(300)) + "\n".join(records).replace("-1", "-1x")).build()
+    version = project.version()
+    listed = b"".join(rejects_csv(version.store, version.manifest.rejects)).decode()
+    shown = [row["record"] for row in csv.DictReader(StringIO(listed))]
+    assert [each.count("'") for each in shown] == [1] * 8 + [0]
+    assert [cell for cell in re.split("[,;\t\n]", listed) if cell.strip('" ').startswith(tuple("=+-@"))] == []

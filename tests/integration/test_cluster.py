@@ -7,14 +7,15 @@ from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 
-from shardline.catalog.history import manifests
+from shardline.catalog.history import manifests, roll_back
 from shardline.storage import open_store
 from tests.support import servers
-from tests.support.airflow_home import AirflowHome
-from tests.support.browser import chromium, log_in
+from tests.support.airflow_home import PASSWORD, AirflowHome
+from tests.support.browser import chromium, log_in, start_backfill
 from tests.support.project import ROOT, Project, make_rows
 from tests.support.servers import wait_for
 
@@ -62,6 +63,9 @@ def cluster(tmp_path_factory, s3_endpoint, projects):
             AIRFLOW__DATABASE__SQL_ALCHEMY_CONN=database,
             AIRFLOW__CELERY__BROKER_URL=stack.enter_context(servers.redis(folder)),
             AIRFLOW__CELERY__RESULT_BACKEND=f"db+{database}",
+            AIRFLOW__CORE__AUTH_MANAGER="tests.support.auth_manager.GuestSeesOneDag",
+            AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS="admin:admin,guest:viewer",
+            PYTHONPATH=str(ROOT),
             AIRFLOW__CELERY__SYNC_PARALLELISM="1",
             AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL="600",
             AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT="40",
@@ -90,32 +94,60 @@ def workers_of(cluster, dag, task):
     }
 
 
-def test_a_backfill_of_three_days_from_the_ui(cluster, projects):
+def test_backfills_from_browsers_on_each_side_of_utc(cluster, projects):
     project = projects["backfilled"]
-    for day in (1, 2, 3, 4):
+    for day in (1, 2, 3):
         project.write_day(day, make_rows(50, day))
     cluster.unpause("backfilled")
     cluster.finished_runs("backfilled")
     latest = project.version().id
-    with chromium() as page:
-        log_in(page, cluster)
-        page.goto(f"{cluster.url}/dags/backfilled")
-        page.get_by_role("button", name="Trigger").first.click()
-        page.get_by_text("Backfill", exact=True).last.click()
-        for day in ("2026/01/01", "2026/01/03"):
-            page.get_by_text("Select date and time").first.click()
-            page.locator("input[placeholder*='YYYY']:visible").first.fill(day)
-            page.get_by_text("Date Range").click()
-        page.get_by_role("button", name="Run Backfill").click()
-        runs = cluster.finished_runs("backfilled", 4)
+    for zone, first, last in [("America/Los_Angeles", 1, 2), ("Asia/Tokyo", 3, 3)]:
+        with chromium(timezone_id=zone) as page:
+            log_in(page, cluster)
+            start_backfill(page, cluster, "backfilled", f"2026/01/0{first}", f"2026/01/0{last}")
+            runs = cluster.finished_runs("backfilled", 1 + last)
+        # Airflow takes a while to see that a backfill is over, and allows no other until then.
+        for backfill in cluster.api("GET", "backfills?dag_id=backfilled&active=true")["backfills"]:
+            cluster.api("PUT", f"backfills/{backfill['id']}/cancel")
 
-    assert [(run["run_type"], run["state"]) for run in runs] == [("scheduled", "success")] + [
-        ("backfill", "success")
-    ] * 3
+    expected = [("backfill", "success", f"Data date: 2026-01-0{day}") for day in (1, 2, 3)]
+    assert [(run["run_type"], run["state"], run["note"]) for run in runs[1:]] == expected
     versions = [(each.data_date.isoformat(), each.rows.read) for each in manifests(open_store(project.out))]
     assert versions[1:] == [("2026-01-03", 150), ("2026-01-02", 100), ("2026-01-01", 50)]
-    assert [event["extra"]["version"] for event in cluster.events("backfilled")] == [latest] == [project.version().id]
+    assert announced(cluster) == [latest] == [project.version().id]
     assert workers_of(cluster, "backfilled", "*") == {"one", "two"}
+
+
+def announced(cluster):
+    return [event["extra"]["version"] for event in cluster.events("backfilled")]
+
+
+def test_consumers_hear_of_each_move_once_and_in_order(cluster, projects):
+    """Goes on from the backfills."""
+    project, (first,) = projects["backfilled"], announced(cluster)
+    by_hand = project.write_day(4, make_rows(50, 4)).build().version
+    cluster.api("POST", "dags/backfilled/clearTaskInstances", dry_run=False, only_failed=False, task_ids=["announce"])
+    runs = cluster.finished_runs("backfilled", 4)
+    states = [cluster.states("backfilled", run["dag_run_id"])["announce"] for run in runs]
+    assert (announced(cluster), sorted(states)) == ([first, by_hand], ["skipped"] * 3 + ["success"])
+
+    roll_back(open_store(project.out), first)
+    cluster.trigger("backfilled", "2025-01-01T12:00:00Z")  # a day with no files
+    assert cluster.finished_runs("backfilled", 5)[-1]["state"] == "failed"
+    assert announced(cluster) == [first, by_hand, first]
+
+
+def test_a_user_sees_nothing_of_a_dataset_without_access_to_its_dag(cluster, projects):
+    version = projects["backfilled"].version().id
+    token = httpx.post(f"{cluster.url}/auth/token", json={"username": "guest", "password": PASSWORD}, timeout=60)
+    with httpx.Client(base_url=f"{cluster.url}/shardline", cookies={"_token": token.json()["access_token"]}) as guest:
+        listed = guest.get("/", timeout=60).text
+        assert ("waiting" in listed, "backfilled" in listed) == (True, False)
+        for page in ("report", "versions", "rejects.csv"):
+            query = {"dataset": "backfilled", "version": version}
+            assert guest.get(f"/dags/backfilled/{page}", params=query | {"dag_id": "waiting"}).status_code in (400, 403)
+            assert guest.get(f"/dags/backfilled/{page}", params=query).status_code == 403
+            assert guest.get(f"/dags/waiting/{page}", params=query).status_code == 404
 
 
 def test_a_night_waits_without_a_worker_until_its_marker_comes(cluster, projects):
@@ -124,7 +156,9 @@ def test_a_night_waits_without_a_worker_until_its_marker_comes(cluster, projects
     wait_for(lambda: any(task["state"] == "deferred" for task in cluster.tasks("waiting", "~")), "the wait to defer")
     projects["waiting"].write(f"dt={YESTERDAY}/_SUCCESS", "")
     (run,) = cluster.finished_runs("waiting")
-    assert {task["state"] for task in cluster.tasks("waiting", run["dag_run_id"])} == {"success"}
+    assert [task for task, state in cluster.states("waiting", run["dag_run_id"]).items() if state != "success"] == [
+        "catch_up"
+    ]
     assert not list(open_store(projects["waiting"].out).list("cache/runs/"))
 
 

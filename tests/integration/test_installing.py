@@ -29,7 +29,6 @@ def run(*command, **options):
 
 
 def build_wheel(folder):
-    """From a copy, since setuptools packs whatever an earlier build left behind."""
     source = shutil.copytree(ROOT, folder / "source", ignore=LEFTOVERS)
     files = {path.relative_to(source / "include").as_posix() for path in source.glob("include/shardline/**/*.*")}
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, source)

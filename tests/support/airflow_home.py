@@ -80,6 +80,12 @@ class AirflowHome:
     def tasks(self, dag, run_id):
         return self.api("GET", f"dags/{dag}/dagRuns/{quote(run_id)}/taskInstances")["task_instances"]
 
+    def states(self, dag, run_id):
+        return {task["task_id"]: task["state"] for task in self.tasks(dag, run_id)}
+
+    def run_url(self, dag, run):
+        return f"{self.url}/dags/{dag}/runs/{quote(run['dag_run_id'])}"
+
     def events(self, dag):
         return self.api("GET", f"assets/events?source_dag_id={dag}&order_by=timestamp")["asset_events"]
 

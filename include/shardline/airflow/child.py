@@ -14,9 +14,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from airflow.sdk.exceptions import AirflowException, AirflowFailException
+from shardline.errors import EXIT_TRANSIENT, ShardlineError
 
-from shardline.errors import EXIT_PERMANENT
+
+class StageFailure(ShardlineError):
+    def __init__(self, message: str, exit_code: int, gated: bool = False) -> None:
+        super().__init__(message)
+        self.exit_code, self.gated = exit_code, gated
 
 
 class StageProcess:
@@ -26,7 +30,6 @@ class StageProcess:
         self._process: subprocess.Popen[str] | None = None
 
     def run(self, **request: object) -> dict[str, Any]:
-        """The stage's result. A permanent failure is not retried; any other is."""
         with TemporaryDirectory(prefix="shardline-") as folder:
             result = Path(folder, "result.json")
             with subprocess.Popen(
@@ -40,25 +43,31 @@ class StageProcess:
                 start_new_session=True,
             ) as self._process:
                 try:
-                    self._relay_log()
+                    last_line = self._relay_log()
                     code = self._process.wait()
                 finally:  # a timeout raises here without calling on_kill
                     self.kill()
             outcome: dict[str, Any] = json.loads(result.read_text(encoding="utf-8")) if result.exists() else {}
-        if code == EXIT_PERMANENT:
-            raise AirflowFailException(outcome["error"])
+        if "error" in outcome:
+            raise StageFailure(outcome["error"], code, outcome["gated"])
+        if code == -signal.SIGKILL:
+            fix = "If it ran out of memory, give the worker more, or lower tokenizer.num_proc."
+            raise StageFailure(f"The stage was killed. {fix}", EXIT_TRANSIENT)
         if code:
-            raise AirflowException(outcome.get("error", f"The stage ended with status {code}. See the log above."))
+            raise StageFailure(f"The stage ended with status {code}. Its log ends:\n{last_line}", EXIT_TRANSIENT)
         return outcome
 
-    def _relay_log(self) -> None:
+    def _relay_log(self) -> str:
+        """Returns its last line."""
         assert self._process
+        line = ""
         for line in self._process.stdout or ():
             level, _, message = line.rstrip().partition(" ")
             if level == "WARNING":
                 self._log.warning("%s", message)
             else:
                 self._log.info("%s", message if level == "INFO" else line.rstrip())
+        return line.rstrip()
 
     def kill(self) -> None:
         """End the child and its workers. What they finished is stored, so there is nothing to wind down."""

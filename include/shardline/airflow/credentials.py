@@ -2,6 +2,8 @@
 
 import os
 
+from shardline.errors import SpecError
+
 
 def stage_environment(conn_id: str | None) -> dict[str, str]:
     environment = dict(os.environ)
@@ -9,8 +11,14 @@ def stage_environment(conn_id: str | None) -> dict[str, str]:
         return environment
     from airflow.providers.amazon.aws.hooks.s3 import S3Hook
     from airflow.sdk import BaseHook
+    from airflow.sdk.exceptions import AirflowNotFoundException
 
-    BaseHook.get_connection(conn_id)  # the S3 hook would fall back to other credentials if it is missing
+    try:
+        BaseHook.get_connection(conn_id)  # the S3 hook would fall back to other credentials if it is missing
+    except AirflowNotFoundException:
+        raise SpecError(
+            f"Airflow has no connection {conn_id!r}. Add it under Admin, Connections, or correct airflow.conn_id."
+        ) from None
     hook = S3Hook(aws_conn_id=conn_id)
     given = {
         "AWS_ENDPOINT_URL_S3": hook.conn_config.get_service_endpoint_url("s3"),

@@ -1,23 +1,49 @@
 """Which day an Airflow run builds."""
 
-from datetime import UTC, date, datetime, timedelta
+import re
+from datetime import date, datetime, timedelta, tzinfo
+from typing import Any
 
 from airflow.sdk import Context
-from airflow.sdk.exceptions import AirflowFailException
+
+from shardline.errors import SpecError
+
+DATA_DATE = "data_date"
+"""The key of a manual run's conf."""
+_MORE_THAN_A_NIGHT = timedelta(hours=40)
+"""A run of a longer interval, such as a week, builds up to its last day."""
+_IN_NOTE = re.compile(r"^Data date: \d{4}-\d\d-\d\d$", re.MULTILINE)
 
 
-def day_of_run(context: Context, dated: bool) -> date | None:
+def day_of_run(context: Context, dated: bool, zone: tzinfo) -> date | None:
     """The data date, or None for every day present."""
-    run_type = context["dag_run"].run_type
+    run = context["dag_run"]
+    if asked := (run.conf or {}).get(DATA_DATE):
+        if run.run_type == "backfill":
+            raise SpecError(f"A backfill builds the days of its range. Start it again with {DATA_DATE} left empty.")
+        try:
+            return date.fromisoformat(str(asked))
+        except ValueError:
+            raise SpecError(f"{DATA_DATE} is {asked!r}. Start a new run with a day such as 2026-12-03.") from None
     if not dated:
-        if run_type == "backfill":
-            raise AirflowFailException(
+        if run.run_type == "backfill":
+            raise SpecError(
                 "This source has no {date}, so it has no history to backfill. Trigger a single run instead."
             )
         return None
-    if run_type in ("scheduled", "backfill") and (end := context.get("data_interval_end")):
-        return end.astimezone(UTC).date() - timedelta(days=1)
-    # The interval of a manual run ends at its logical date instead of starting there, so it would be a day off.
-    logical = context.get("logical_date")
-    day = logical.astimezone(UTC).date() if logical else None
-    return None if day == datetime.now(UTC).date() else day
+    logical, end = context.get("logical_date"), context.get("data_interval_end")
+    day = logical.astimezone(zone).date() if logical else None
+    if run.run_type == "backfill" and logical and not (end and end - logical > _MORE_THAN_A_NIGHT):
+        return day
+    if run.run_type in ("scheduled", "backfill") and end:
+        return end.astimezone(zone).date() - timedelta(days=1)
+    return None if day == datetime.now(zone).date() else day
+
+
+def show_data_date(context: Context, day: str) -> None:
+    """In the run's note, beside whatever people wrote there."""
+    run: Any = context["dag_run"]
+    note, line = run.note or "", f"Data date: {day}"
+    if line not in note:
+        task: Any = context["ti"]
+        task.update_dagrun_note(_IN_NOTE.sub(line, note) if _IN_NOTE.search(note) else f"{line}\n\n{note}".strip())

@@ -1,59 +1,55 @@
 """One operator per stage. They hand each other a URI and batch numbers, never data."""
 
 import time
-from datetime import timedelta
-from typing import Any, ClassVar, override
-from urllib.parse import urlencode
+from datetime import date, timedelta
+from typing import Any, override
+from zoneinfo import ZoneInfo
 
-from airflow.sdk import Asset, BaseOperator, BaseOperatorLink, Context, conf
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk import Context
 
-from shardline.airflow.child import StageProcess
-from shardline.airflow.credentials import stage_environment
-from shardline.airflow.days import day_of_run
+from shardline.airflow.days import day_of_run, show_data_date
 from shardline.airflow.pools import require_pools
+from shardline.airflow.stage_operator import StageOperator
+from shardline.errors import InputError, SpecError
 
 
-class _StageOperator(BaseOperator):
-    stage: ClassVar[str]
-    ui_color = "#d8ecf3"
-
-    def __init__(self, *, conn_id: str | None = None, **kwargs: Any) -> None:
+class _DatedOperator(StageOperator):
+    def __init__(self, *, dated: bool, zone: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.conn_id = conn_id
-        self._child: StageProcess | None = None
+        self.dated, self.zone = dated, zone
 
-    def _run_stage(self, uri: str, **request: object) -> dict[str, Any]:
-        self._child = StageProcess(self.log, stage_environment(self.conn_id))
-        return self._child.run(stage=self.stage, uri=uri, **request)
-
-    @override
-    def on_kill(self) -> None:
-        if self._child:
-            self._child.kill()
+    def _day(self, context: Context) -> date | None:
+        day = day_of_run(context, self.dated, ZoneInfo(self.zone) if isinstance(self.zone, str) else self.zone)
+        if day:
+            show_data_date(context, day.isoformat())
+        return day
 
 
-class WaitOperator(_StageOperator):
+class WaitOperator(_DatedOperator):
     """Waits for the day's files, deferred between looks. Only a scheduled run waits: other days are over."""
 
     stage = "wait"
 
-    def __init__(self, *, spec_path: str, minutes: float, poll_seconds: float, **kwargs: Any) -> None:
+    def __init__(self, *, minutes: float, poll_seconds: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.spec_path, self.minutes, self.poll_seconds = spec_path, minutes, poll_seconds
+        self.minutes, self.poll_seconds = minutes, poll_seconds
 
     @override
-    def execute(self, context: Context) -> None:
-        if context["dag_run"].run_type == "scheduled" and (day := day_of_run(context, dated=True)):
-            self.look(context, day.isoformat(), time.time() + 60 * self.minutes)
+    def work(self, context: Context) -> None:
+        if context["dag_run"].run_type == "scheduled" and (day := self._day(context)):
+            self._look(day.isoformat(), time.time() + 60 * self.minutes)
 
     def look(self, context: Context, day: str, deadline: float, event: object = None) -> None:
+        with self.explained(context):
+            self._look(day, deadline)
+
+    def _look(self, day: str, deadline: float) -> None:
         from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
 
-        if not (awaited := " and ".join(self._run_stage(self.spec_path, day=day)["awaited"])):
+        if not (awaited := " and ".join(self.run_stage(self.spec_path, day=day)["awaited"])):
             return
         if (left := deadline - time.time()) <= 0:
-            raise AirflowFailException(
+            raise InputError(
                 f"Waited {self.minutes:g} minutes for {awaited}. Clear this task once they are there, "
                 "or mark it successful to build without them."
             )
@@ -62,40 +58,41 @@ class WaitOperator(_StageOperator):
         self.defer(trigger=trigger, method_name="look", kwargs={"day": day, "deadline": deadline})
 
 
-class GcOperator(_StageOperator):
+class GcOperator(StageOperator):
     """Deletes what the spec's `airflow.gc` does not keep. While another build runs, it does nothing."""
 
     stage = "gc"
 
-    def __init__(self, *, spec_path: str, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.spec_path = spec_path
-
     @override
-    def execute(self, context: Context) -> dict[str, Any]:
-        return self._run_stage(self.spec_path)
+    def work(self, context: Context) -> dict[str, Any]:
+        return self.run_stage(self.spec_path)
 
 
-class PlanOperator(_StageOperator):
-    """Pushes the run's URI as `run`, and returns the batches to clean."""
+class PlanOperator(_DatedOperator):
+    """Pushes the run's URI as `run` and the day that it was given as `day`, and returns the batches to clean."""
 
     stage = "plan"
 
-    def __init__(self, *, spec_path: str, dated: bool, **kwargs: Any) -> None:
+    def __init__(self, *, problem: str | None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.spec_path = spec_path
-        self.dated = dated
+        self.problem = problem
 
     @override
-    def execute(self, context: Context) -> list[int]:
+    def work(self, context: Context) -> list[int]:
+        if self.problem:
+            raise SpecError(self.problem)
         require_pools(context)
-        day = day_of_run(context, self.dated)
-        planned = self._run_stage(self.spec_path, day=day and day.isoformat())
+        day = (asked := self._day(context)) and asked.isoformat()
+        context["ti"].xcom_push("day", day)
+        planned = self.run_stage(self.spec_path, day=day)
         context["ti"].xcom_push("run", planned["run"])
+        context["ti"].xcom_push("data_date", planned["data_date"])
+        if not day:
+            show_data_date(context, planned["data_date"])
         return list(range(planned["batches"]))
 
 
-class _RunOperator(_StageOperator):
+class _RunOperator(StageOperator):
     """A stage of the run that the task `plan_task_id` started."""
 
     def __init__(self, *, plan_task_id: str, batch: int = 0, **kwargs: Any) -> None:
@@ -105,10 +102,19 @@ class _RunOperator(_StageOperator):
 
     def _continue_run(self, context: Context) -> dict[str, Any]:
         # Pulled here, not templated: Jinja must not see a URI, which is the user's text.
-        return self._run_stage(context["ti"].xcom_pull(self.plan_task_id, key="run"), batch=self.batch)
+        task = context["ti"]
+        if not (run := task.xcom_pull(self.plan_task_id, key="run")):
+            raise SpecError(f"{self.plan_task_id} has not run. Clear it, with the tasks that follow it.")
+        order = {
+            "spec_path": self.spec_path,
+            "day": task.xcom_pull(self.plan_task_id, key="day"),
+            "backfill": context["dag_run"].run_type == "backfill",
+            "again": task.try_number > 1,
+        }
+        return self.run_stage(run, batch=self.batch, order=order)
 
     @override
-    def execute(self, context: Context) -> Any:
+    def work(self, context: Context) -> Any:
         return self._continue_run(context) or None
 
 
@@ -122,7 +128,7 @@ class SelectOperator(_RunOperator):
     stage = "select"
 
     @override
-    def execute(self, context: Context) -> list[int]:
+    def work(self, context: Context) -> list[int]:
         return list(range(self._continue_run(context)["batches"]))
 
 
@@ -134,55 +140,13 @@ class CheckOperator(_RunOperator):
     stage = "check"
 
 
-class ReportLink(BaseOperatorLink):
-    name = "Report"
-
-    @override
-    def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
-        base = conf.get("api", "base_url", fallback="").rstrip("/")
-        return f"{base}/shardline/dags/{ti_key.dag_id}/report?{urlencode({'run': ti_key.run_id})}"
-
-
 class PublishOperator(_RunOperator):
     """Returns the summary that `shardline build --json` prints."""
 
     stage = "publish"
-    operator_extra_links = (ReportLink(),)
 
     @override
-    def execute(self, context: Context) -> dict[str, Any]:
+    def work(self, context: Context) -> dict[str, Any]:
         summary = self._continue_run(context)
         context["ti"].xcom_push("version", summary["version"])
         return summary
-
-
-class AnnounceOperator(BaseOperator):
-    """Updates the dataset's Asset, or is skipped if `latest` did not move."""
-
-    def __init__(self, *, publish_task_id: str, asset: Asset, **kwargs: Any) -> None:
-        super().__init__(outlets=[asset], **kwargs)
-        self.publish_task_id = publish_task_id
-
-    @override
-    def execute(self, context: Context) -> None:
-        summary = context["ti"].xcom_pull(self.publish_task_id)
-        if not summary["moved_latest"]:
-            raise AirflowSkipException(f"latest stays at {summary['latest']}")
-        weights = summary["class_weights"] or {"labels": [], "weights": []}
-        context["outlet_events"][self.outlets[0]].extra = {
-            **{name: summary[name] for name in ("uri", "version", "data_date", "rows", "splits", "tokens")},
-            "labels": weights["labels"],
-            "class_weights": weights["weights"],
-        }
-
-
-class BrokenSpecOperator(BaseOperator):
-    """Stands in for a dataset whose spec cannot be read, so that its night fails instead of not happening."""
-
-    def __init__(self, *, problem: str, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.problem = problem
-
-    @override
-    def execute(self, context: Context) -> None:
-        raise AirflowFailException(self.problem)

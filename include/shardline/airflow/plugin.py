@@ -1,4 +1,4 @@
-"""Registered with Airflow by the package's entry point."""
+"""Registered with Airflow by the package's entry point, or by plugins/ where the package is not installed."""
 
 from typing import Any
 from urllib.parse import urlsplit
@@ -7,11 +7,12 @@ from airflow.plugins_manager import AirflowPlugin
 from airflow.sdk import conf
 
 from shardline.airflow import pools
+from shardline.airflow.timetable import DataDays
 
 
 async def _pages(scope: Any, receive: Any, send: Any) -> None:
     # Every task loads plugins too, and should not pay for the API server's imports.
-    from shardline.airflow.pages import app
+    from shardline.airflow.pages.routes import app
 
     await app(scope, receive, send)
 
@@ -21,6 +22,7 @@ _BASE = urlsplit(conf.get("api", "base_url", fallback="")).path.rstrip("/")
 
 class ShardlinePlugin(AirflowPlugin):
     name = "shardline"
+    timetables = [DataDays]
     listeners = [pools]
     fastapi_apps = [{"app": _pages, "url_prefix": "/shardline", "name": "Shardline"}]
     external_views = [

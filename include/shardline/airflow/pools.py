@@ -8,7 +8,8 @@ from typing import Any
 
 from airflow.listeners import hookimpl
 from airflow.sdk import Context
-from airflow.sdk.exceptions import AirflowFailException
+
+from shardline.errors import SpecError
 
 _MISSING = "shardline_missing_pools"
 
@@ -29,7 +30,7 @@ def on_dag_run_running(dag_run: Any, msg: str) -> None:
 
 def require_pools(context: Context) -> None:
     for pool in (context["dag_run"].conf or {}).get(_MISSING, []):
-        raise AirflowFailException(
+        raise SpecError(
             f"The Airflow pool {pool!r} does not exist. Create it, with a slot per GPU worker, and clear this run: "
             f"airflow pools set {shlex.quote(pool)} 1 'GPU tokenizing'"
         )

@@ -1,4 +1,4 @@
-"""Inline SVG charts. Their colours are CSS variables, so that they follow the page into the dark."""
+"""Inline charts. Their colours are CSS variables, so that they follow the page into the dark."""
 
 import math
 import re
@@ -11,6 +11,7 @@ import pygal
 from markupsafe import Markup
 
 from shardline.catalog.manifest import ClassWeights, RowCounts, UnitRecord
+from shardline.report.rendering import render
 from shardline.spec.base import SPLITS
 from shardline.wording import one_line
 
@@ -40,14 +41,14 @@ def _short(value: float) -> str:
     return f"{value / 1000**scale:.3g}{['', 'k', 'M', 'B'][scale]}"
 
 
-def _elided(label: str) -> str:
-    return label if len(label) <= 20 else f"{label[:10]}…{label[-9:]}"
-
-
-def _bars(series: Mapping[str, Sequence[Any]], labels: Sequence[str]) -> Markup:
-    height = 40 + 22 * len(labels)
-    backwards = {name: values[::-1] for name, values in series.items()}
-    return _chart(pygal.HorizontalStackedBar, backwards, labels[::-1], height=height)
+def _bars(series: Mapping[str, Sequence[int]], labels: Sequence[tuple[str, str]]) -> Markup:
+    """In HTML, where a label of any length or script wraps. Each has a name, and a figure to stand beside it."""
+    longest = max(map(sum, zip(*series.values(), strict=True)), default=0) or 1
+    rows = [
+        (*label, [100 * each / longest for each in values])
+        for label, *values in zip(labels, *series.values(), strict=True)
+    ]
+    return Markup(render("bars.html", rows=rows, names=list(series)))
 
 
 def funnel(rows: RowCounts) -> Markup:
@@ -56,11 +57,8 @@ def funnel(rows: RowCounts) -> Markup:
         left -= count
         staying.append(left)
         going.append(count)
-    labels = [
-        f"read {rows.read:,}",
-        *(f"{reason} −{n:,}" for reason, n in rows.set_aside.items()),
-        f"kept {rows.kept:,}",
-    ]
+    reasons = [(reason, f"−{count:,}") for reason, count in rows.set_aside.items()]
+    labels = [("read", f"{rows.read:,}"), *reasons, ("kept", f"{rows.kept:,}")]
     return _bars({"remaining": [*staying, rows.kept], "set aside": [*going, 0]}, labels)
 
 
@@ -69,7 +67,7 @@ def classes(weights: ClassWeights) -> Markup:
     order = sorted(range(len(weights.labels)), key=lambda number: -weights.counts["train"][number])
     shown = order if len(order) <= CLASSES_SHOWN else order[: CLASSES_SHOWN // 2] + order[-CLASSES_SHOWN // 2 :]
     values = weights.pos_weight or weights.weights
-    labels = [f"{_elided(one_line(weights.labels[number]))} ×{values[number]:.3g}" for number in shown]
+    labels = [(weights.labels[n], f"{weights.counts['train'][n]:,} · ×{values[n]:.3g}") for n in shown]
     return _bars({split: [weights.counts[split][number] for number in shown] for split in SPLITS}, labels)
 
 

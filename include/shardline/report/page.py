@@ -15,6 +15,7 @@ from shardline.report.samples import examples_of, some_rejects
 from shardline.storage import Store
 
 _EXAMPLES = 4
+_REJECTS_OF_A_FAILURE = 50
 
 
 def render_report(version: Version, previous: Manifest | None) -> str:
@@ -46,6 +47,7 @@ def render_report(version: Version, previous: Manifest | None) -> str:
         change=previous and compare(previous, manifest),
         plots=plots,
         rejects=some_rejects(store, manifest.rejects),
+        reject_count=sum(file.rows for file in manifest.rejects),
         examples=examples_of(decode_table(version.read(shard))[:_EXAMPLES].to_pylist(), tokenizer, version.labels),
     )
 
@@ -54,6 +56,8 @@ def render_failure(
     store: Store, name: str, day: date, gates: Sequence[Verdict], rows: RowCounts, rejects: Sequence[StoredFile]
 ) -> str:
     plots = {"From records read to rows left": charts.funnel(rows)}
-    return render(
-        "report.html", m=None, name=name, day=day, gates=gates, plots=plots, rejects=some_rejects(store, rejects)
-    )
+    shown = {
+        "rejects": some_rejects(store, rejects, _REJECTS_OF_A_FAILURE),
+        "reject_count": sum(f.rows for f in rejects),
+    }
+    return render("report.html", m=None, name=name, day=day, gates=gates, plots=plots, **shown)

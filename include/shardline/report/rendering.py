@@ -5,12 +5,18 @@ from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+from markupsafe import Markup
 
 from shardline.wording import one_line
 
 
 def _as_markdown_text(value: object) -> str:
     return re.sub(r"[\\`*_\[\]<>|&!~#$:@]", lambda match: f"&#{ord(match[0])};", one_line(str(value)))
+
+
+def _breakable(text: str) -> Markup:
+    """A long name that may wrap after each of its parts."""
+    return Markup("<wbr>").join(re.split(r"(?<=[/_.:>|])", one_line(text)))
 
 
 @cache
@@ -23,6 +29,7 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {"text": _as_markdown_text, "line": one_line, "n": "{:,}".format, "repr": repr}
+    environment.filters["breakable"] = _breakable
     return environment
 
 

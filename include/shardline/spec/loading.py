@@ -29,9 +29,13 @@ class _AsTyped(yaml.BaseLoader):
         return mapping
 
 
+def read_yaml(text: str | bytes) -> Any:
+    return yaml.load(text, _AsTyped)
+
+
 def load_spec(path: str | Path) -> Spec:
     try:
-        document = yaml.load(Path(path).read_bytes(), _AsTyped)
+        document = read_yaml(Path(path).read_bytes())
     except OSError as error:
         raise SpecError(f"Cannot read the spec {path}: {error.strerror}. Check the path.") from error
     except yaml.MarkedYAMLError as error:

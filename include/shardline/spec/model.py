@@ -19,6 +19,7 @@ from shardline.spec.source import DATE_MARK, Source
 from shardline.spec.splitting import Balance, Split
 from shardline.spec.tasks import Task
 
+NAME = "[A-Za-z0-9][A-Za-z0-9_.-]*"
 SHARD_COLUMNS = ("input_ids", "attention_mask", "token_type_ids", "labels", "seq_lengths")
 
 
@@ -76,10 +77,10 @@ class Card(Section):
 
 
 class Spec(Section):
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=200)]
+    name: Annotated[str, Field(pattern=f"^{NAME}$", max_length=200)]
     """Names the DAG and its Asset."""
     schedule: Name | None = "0 2 * * *"
-    """A cron line, in UTC, or `null` for manual runs only. A run builds the day before the one it starts on."""
+    """A cron line, in `airflow.timezone`, or `null` for manual runs only. A run builds the day before."""
     source: Source
     task: Task
     clean: Clean = Field(default_factory=Clean)

@@ -1,9 +1,10 @@
 """The `gates` and `airflow` sections: how builds are judged and run."""
 
-from datetime import date
+from datetime import UTC, date, tzinfo
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
 from shardline.spec.base import Name, Section, Share
 
@@ -71,7 +72,16 @@ class Retention(Section):
     """So are all that were built in this many days."""
 
 
+def _known_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except KeyError, ValueError, OSError:
+        raise ValueError(f"{name!r} is not a time zone; write one such as Asia/Tokyo") from None
+
+
 class Airflow(Section):
+    timezone: Annotated[Name, AfterValidator(_known_zone)] | None = None
+    """The zone of the schedule and of the days, such as `Asia/Tokyo`. By default UTC, or that of your own DAG."""
     conn_id: Name | None = None
     """An Airflow AWS connection for S3. By default boto3's standard chain."""
     wait_minutes: Annotated[float, Field(ge=0)] = 360
@@ -93,3 +103,7 @@ class Airflow(Section):
     task_mb: Annotated[float, Field(gt=0)] = 1000
     """Megabytes of input that are worth a task of their own."""
     gc: Retention | None = None
+
+    @property
+    def zone(self) -> tzinfo:
+        return ZoneInfo(self.timezone) if self.timezone else UTC

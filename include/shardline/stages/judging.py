@@ -2,26 +2,11 @@
 
 from collections import Counter
 
-from shardline.catalog.manifest import Manifest, RowCounts, StoredFile, Verdict
+from shardline.catalog.manifest import Manifest, RowCounts, Verdict
 from shardline.errors import GateError
 from shardline.stages.run import Run
-from shardline.storage.base import Data, Store
 
 _FAILURES_SHOWN = 5
-
-
-def _places_of(store: Store, rejects: list[StoredFile]) -> Data:
-    import pyarrow as pa
-    from pyarrow import csv
-
-    from shardline.catalog.tables import REJECTS, decode_table
-
-    tables = [
-        REJECTS.empty_table(),
-        *map(decode_table, filter(None, (store.read_large(file.path) for file in rejects))),
-    ]
-    csv.write_csv(pa.concat_tables(table.drop_columns("record") for table in tables), sink := pa.BufferOutputStream())
-    return sink.getvalue()
 
 
 def require_passed(run: Run, verdicts: list[Verdict], version: Manifest | None = None) -> None:
@@ -29,19 +14,22 @@ def require_passed(run: Run, verdicts: list[Verdict], version: Manifest | None =
     if not (failed := [verdict for verdict in verdicts if verdict.outcome == "failed"]):
         return
     from shardline.report.page import render_failure
+    from shardline.report.spreadsheet import rejects_csv
 
     counts, report = [unit.counts for unit, _ in run.units], f"failed/{run.plan.id}/report.html"
     set_aside = sum((Counter(each.set_aside) for each in counts), Counter[str]())
     rows = RowCounts(
         read=sum(each.read for each in counts), kept=sum(each.kept for each in counts), set_aside=set_aside
     )
-    rejects = [file for unit, bundle in run.units if bundle.day in (None, failed[0].day) for file in unit.rejects]
+    days, published = {None, *(each.day for each in failed)}, {unit.key for unit in run.base.units} if run.base else ()
+    units = [unit for unit, bundle in run.units if bundle.day in days or bundle.key not in published]
+    rejects = [file for unit in units for file in unit.rejects]
     if version:
         rows, rejects = version.rows, version.rejects
     run.store.write(
         report, render_failure(run.store, run.spec.name, run.plan.data_date, verdicts, rows, rejects).encode()
     )
-    run.store.write(listed := f"failed/{run.plan.id}/rejects.csv", _places_of(run.store, rejects))
+    run.store.write(listed := f"failed/{run.plan.id}/rejects.csv", *rejects_csv(run.store, rejects))
     lines = [f"  gates.{each.gate} ({each.limit:g}), {each.day}: {each.finding}." for each in failed[:_FAILURES_SHOWN]]
     accept = (
         "Or accept this version" if version else "Fix the files, leave them out with source.exclude, or accept them"

@@ -58,7 +58,7 @@ def draft_plan(
     places = list_places(spec, may_be_empty=base is not None and spec.source.on_lost_day == "keep")
     if early := [file.uri for files, _ in places for file in files if file.day and file.day > today_anywhere(now)]:
         log.warning(f"Not read, since their day has not come: {some(early)}")
-    data_date = day or _default_date(spec, places, pointer, now.date())
+    data_date = day or _default_date(spec, places, pointer, now.astimezone(spec.airflow.zone).date())
     hooks, evaluation = hook_sources(spec.clean.hooks), _evaluation_files(spec)
     cleaning = keys.cleaning_key(spec, hooks, evaluation)
     artifacts = Artifacts(store, pointer.version if pointer else None)

@@ -42,7 +42,7 @@ class Summary(Frozen):
     notices: list[str]
 
 
-def publish(run: Run, work: Work, manifest: Manifest, lease: Lease) -> Summary:
+def publish(run: Run, work: Work, manifest: Manifest, lease: Lease, backfill: bool = False) -> Summary:
     if not lease.unbroken:
         raise CacheLost("This build was held up until its lease ran out, so gc may have run. Start a new build.")
     stored = read_pointer(run.store)
@@ -50,7 +50,9 @@ def publish(run: Run, work: Work, manifest: Manifest, lease: Lease) -> Summary:
     if pointer and pointer.version != run.plan.base:
         require_same_dataset(run.spec, read_manifest(run.store, pointer.version))
     same_as_latest = pointer and content_hash(pointer.version) == content_hash(manifest.id)
-    existing = read_manifest(run.store, pointer.version if pointer and same_as_latest else manifest.id)
+    # A night that brings nothing new makes no version, but a day that is backfilled gets its own.
+    stays = pointer and same_as_latest and not backfill and pointer.version <= manifest.id
+    existing = read_manifest(run.store, pointer.version if pointer and stays else manifest.id)
     # A lost pointer to this very content is left to `advance`, since the version may never have been announced.
     if pointer and pointer != stored and (stored or not same_as_latest or pointer.data_date > manifest.data_date):
         mend_pointer(run.store)

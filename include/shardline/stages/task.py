@@ -17,26 +17,23 @@ from typing import Any
 
 from shardline.catalog.garbage import BuildRunning, collect_garbage
 from shardline.catalog.leases import Lease
-from shardline.catalog.manifest import Manifest
-from shardline.errors import EXIT_PERMANENT, ShardlineError
+from shardline.catalog.pointer import read_pointer
+from shardline.catalog.version import open_version
+from shardline.errors import EXIT_PERMANENT, GateError, ShardlineError
 from shardline.machine import tune_memory
 from shardline.spec import load_spec
 from shardline.spec.operating import Retention
-from shardline.stages.artifacts import CacheLost
-from shardline.stages.check import check
-from shardline.stages.clean import clean
-from shardline.stages.descriptors import Cleaned, Selected, Work
+from shardline.stages.continuing import Order, continue_run
 from shardline.stages.plan import awaited, plan
-from shardline.stages.publish import publish, require_files
-from shardline.stages.run import Run, locate_run, log, new_run_id
-from shardline.stages.select import select
-from shardline.stages.tokenize import tokenize
+from shardline.stages.run import locate_run, log, new_run_id
 from shardline.storage import Store, open_store
 from shardline.wording import PrintableFormatter, printable
 
 
-def run_stage(stage: str, uri: str, day: str | None = None, batch: int = 0) -> dict[str, Any]:
-    """`uri` is the spec's path for `wait`, `plan` and `gc`, and the run's URI for the other stages."""
+def run_stage(stage: str, uri: str, day: str | None = None, batch: int = 0, order: Any = None) -> dict[str, Any]:
+    """`uri` is the spec's path for `wait`, `plan` and `gc`, the dataset's for `latest`, and else the run's."""
+    if stage == "latest":
+        return _latest(open_store(uri))
     data_date = date.fromisoformat(day) if day else None
     if stage == "wait" and data_date:
         return {"awaited": awaited(load_spec(uri), data_date)}
@@ -53,9 +50,9 @@ def run_stage(stage: str, uri: str, day: str | None = None, batch: int = 0) -> d
         with _leased(open_store(spec.output.uri), run_id):
             run = plan(spec, run_id, data_date)
             run.save(run.plan)
-        return {"run": run.uri, "batches": len(run.plan.batches)}
+        return {"run": run.uri, "batches": len(run.plan.batches), "data_date": run.plan.data_date.isoformat()}
     with _leased(*locate_run(uri)) as lease:
-        result = _continue_mending(uri, stage, batch, lease)
+        result = continue_run(uri, stage, batch, lease, order and Order.model_validate(order))
     if stage == "publish":
         lease.release()
     return result
@@ -74,43 +71,20 @@ def _leased(store: Store, run_id: str) -> Iterator[Lease]:
         raise
 
 
-def _continue_mending(uri: str, stage: str, batch: int, lease: Lease) -> dict[str, Any]:
-    """Earlier tasks will not run again, so a task that meets damage redoes what is needed of their work."""
-    run = Run.open(*locate_run(uri))
-    try:
-        return _continue(run, stage, batch, lease)
-    except CacheLost:
-        if stage not in ("select", "tokenize", "check"):
-            raise
-    log.warning(f"Files below {run.store.root} are lost or damaged. Making them again.")
-    run.artifacts.find(Cleaned, [bundle.key for bundle in run.plan.bundles])
-    if stage != "select":
-        run.artifacts.find(Selected, [run.load(Work).selection])
-    run.artifacts.discard_damaged()
-    run = Run.open(*locate_run(uri))
-    clean(run, range(len(run.plan.bundles)))
-    if stage != "select":
-        work = select(run)
-        if stage == "check":
-            tokenize(run, work, range(len(work.jobs)))
-    return _continue(run, stage, batch, lease)
-
-
-def _continue(run: Run, stage: str, batch: int, lease: Lease) -> dict[str, Any]:
-    if stage == "clean":
-        clean(run, run.plan.batches[batch])
-    elif stage == "select":
-        run.save(work := select(run))
-        return {"batches": len(work.batches)}
-    elif stage == "tokenize":
-        work = run.load(Work)
-        tokenize(run, work, work.batches[batch])
-    elif stage == "check":
-        run.save(check(run, run.load(Work)))
-    else:
-        require_files(run, manifest := run.load(Manifest))
-        return publish(run, run.load(Work), manifest, lease).model_dump(mode="json")
-    return {}
+def _latest(store: Store) -> dict[str, Any]:
+    """What an event of the dataset's Asset says. Nothing, if no version is published."""
+    if read_pointer(store) is None:
+        return {}
+    version = open_version(store.root)
+    facts = {
+        "uri": store.root,
+        "version": version.id,
+        "labels": version.labels,
+        "class_weights": version.class_weights(),
+    }
+    manifest = version.manifest
+    counts = {"rows": manifest.rows.model_dump(), "splits": manifest.splits, "tokens": manifest.tokens}
+    return facts | counts | {"data_date": manifest.data_date.isoformat()}
 
 
 def _end_with_parent() -> None:
@@ -129,7 +103,7 @@ def main(request: str, result: str) -> int:
     try:
         outcome, code = run_stage(**json.loads(request)), 0
     except ShardlineError as error:
-        outcome, code = {"error": printable(str(error))}, error.exit_code
+        outcome, code = {"error": printable(str(error)), "gated": isinstance(error, GateError)}, error.exit_code
     Path(result).write_text(json.dumps(outcome), encoding="utf-8")
     return code
 

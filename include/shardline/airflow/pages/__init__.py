@@ -1,0 +1,1 @@
+"""The plugin's pages, which the API server serves."""
