@@ -190,6 +190,15 @@ def test_documents_that_were_cut_are_refused(project):
         collate([{"input_ids": row["input_ids"][:12]} for row in rows])
 
 
+def test_a_row_that_gave_a_token_to_its_documents_last_is_not_taken_for_cut(project):
+    project.write("a.jsonl", [{"text": "a" + " a" * 15}])
+    project.set(
+        task={"kind": "text"}, tokenizer={"name": GPT2, "max_length": 16}, split={"ratios": {"train": 1}}
+    ).build()
+    batch = shardline.Collator.of(project.version())(shardline.load(project.out, split="train").to_list())
+    assert sorted(batch["attention_mask"].sum(1).tolist()) == [2, 15]
+
+
 def last_json(*arguments):
     return json.loads(subprocess.check_output([sys.executable, *map(str, arguments)], text=True).splitlines()[-1])
 

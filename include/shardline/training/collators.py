@@ -31,13 +31,13 @@ def keeps_label_ids(version: Version) -> bool:
 class Examples(NamedTuple):
     longest: int
     endings: frozenset[int]
-    """The tokens that they end with, unless they are as long as `max_length`. Empty if that may be any."""
-    max_length: int
+    """The tokens that they end with, unless they have `full` tokens or more. Empty if that may be any."""
+    full: int
 
     def are_whole(self, ids: NDArray[Any], sizes: NDArray[Any]) -> bool:
         if len(ids) != sizes.sum():
             return False
-        return not self.endings or self.endings.issuperset(ids[sizes.cumsum() - 1][sizes < self.max_length].tolist())
+        return not self.endings or self.endings.issuperset(ids[sizes.cumsum() - 1][sizes < self.full].tolist())
 
 
 def _examples_of(manifest: Manifest) -> Examples:
@@ -45,7 +45,8 @@ def _examples_of(manifest: Manifest) -> Examples:
     rounded = max(length for each in stats for length in each.lengths)  # down, to two digits
     is_known = not (manifest.kind == "text" and manifest.packed) and all(each.endings for each in stats)
     endings = frozenset(token for each in stats for token in each.endings if is_known)
-    return Examples(min(manifest.max_length, rounded + rounded // 10), endings, manifest.max_length)
+    full = manifest.max_length - (manifest.kind == "text")  # a document's row may have given one token to the next
+    return Examples(min(manifest.max_length, rounded + rounded // 10), endings, full)
 
 
 @dataclass(frozen=True)
