@@ -126,17 +126,20 @@ class Collator:
     def batches(self, columns: Mapping[str, pa.Array], sizes: Sequence[int]) -> list[Batch]:
         """Consecutive rows of Arrow columns as batches of the given sizes, in NumPy."""
         tokens, labels = self._by_token(columns), self._by_row(columns)
-        lengths = np.diff(columns["input_ids"].offsets)
-        offsets = np.append(0, np.cumsum(lengths))
-        batches = []
-        for start, stop in pairwise(accumulate(sizes, initial=0)):
-            own = {name: (ids[offsets[start] : offsets[stop]], padding) for name, (ids, padding) in tokens.items()}
-            if "seq_lengths" in columns:
-                batch = self._flat(own, columns["seq_lengths"][start:stop].flatten().to_numpy().astype(np.int64))
-            else:
-                batch = self._padded(own, lengths[start:stop])
-            batches.append(batch if labels is None else {"labels": labels[start:stop]} | batch)
-        return batches
+        lengths = np.diff(columns["input_ids"].offsets)[: sum(sizes)]
+        bounds = list(pairwise(accumulate(sizes, initial=0)))
+        if "seq_lengths" in columns:
+            offsets, batches = np.append(0, np.cumsum(lengths)), []
+            for start, stop in bounds:
+                own = {name: (ids[offsets[start] : offsets[stop]], padding) for name, (ids, padding) in tokens.items()}
+                batches.append(
+                    self._flat(own, columns["seq_lengths"][start:stop].flatten().to_numpy().astype(np.int64))
+                )
+        else:
+            batches = self._padded(tokens, lengths, bounds)
+        if labels is None:
+            return batches
+        return [{"labels": labels[start:stop]} | batch for (start, stop), batch in zip(bounds, batches, strict=True)]
 
     def filler(self, empty: Batch) -> Batch:
         """One row in place of none. It has no gradient, but lets a rank take the step with the others."""
@@ -151,18 +154,28 @@ class Collator:
     def width(self, length: int) -> int:
         return -(-max(length, 1) // self.pad_to_multiple_of) * self.pad_to_multiple_of
 
-    def _padded(self, tokens: _Tokens, lengths: NDArray[Any]) -> Batch:
-        filled = np.arange(self.width(int(lengths.max(initial=0)))) < lengths[:, None]
-        batch: Batch = {}
+    def _padded(self, tokens: _Tokens, lengths: NDArray[Any], bounds: Sequence[tuple[int, int]]) -> list[Batch]:
+        """All batches are padded in one array, since a small one costs more in calls to NumPy than in copying."""
+        listed = lengths.tolist()
+        shapes = [(stop - start, self.width(max(listed[start:stop], default=0))) for start, stop in bounds]
+        sizes, widths = np.array(shapes).T
+        runs = np.column_stack([lengths, widths.repeat(sizes) - lengths])
+        filled = np.tile([True, False], len(lengths)).repeat(runs.ravel())
+        arrays = {}
         for name, (values, padding) in tokens.items():
-            batch[name] = np.full(filled.shape, padding, np.int64)
-            batch[name][filled] = values
-        return batch | {"attention_mask": filled.astype(np.int64)}
+            arrays[name] = np.full(len(filled), padding, np.int64)
+            arrays[name][filled] = values[: lengths.sum()]
+        arrays["attention_mask"] = filled.astype(np.int64)
+        spans = pairwise(accumulate((sizes * widths).tolist(), initial=0))
+        return [
+            {name: each[start:stop].reshape(shape) for name, each in arrays.items()}
+            for (start, stop), shape in zip(spans, shapes, strict=True)
+        ]
 
     def _flat(self, tokens: _Tokens, lengths: NDArray[np.int64]) -> Batch:
         """All sequences in one row. Its padding is one more sequence."""
         total = int(lengths.sum())
-        batch = self._padded(tokens, np.array([total] if total else [], np.int64))
+        (batch,) = self._padded(tokens, np.array([total] if total else [], np.int64), [(0, min(total, 1))])
         del batch["attention_mask"]  # given one, `transformers` would not look for the boundaries
         if not total:
             bounds = boundaries(lengths)

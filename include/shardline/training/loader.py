@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
-from itertools import starmap
+from itertools import accumulate, starmap
 from typing import Any, NamedTuple, override
 
 import numpy as np
@@ -249,13 +249,14 @@ class Loader:
             collated = self._collator.batches(
                 {name: table[name].combine_chunks() for name in table.column_names}, sizes
             )
+            starts = list(accumulate(sizes, initial=0))
             for at, batch in enumerate(collated):
                 if even:
                     batch["labels"][own[at] :] = IGNORED
                 elif not sizes[at]:
                     batch |= self._instead_of_empty(batch, fills)
                 for name in self._keep:
-                    values = table[name].slice(sum(sizes[:at]), sizes[at]).combine_chunks()
+                    values = table[name].slice(starts[at], sizes[at]).combine_chunks()
                     batch[name] = (values.flatten() if self._collator.packed else values).to_pylist()
                 if self._counts:
                     batch |= self._counts_of(len(some[at]), int(tokens[some[at]].sum()), place.world)
