@@ -152,6 +152,16 @@ def test_a_pass_after_one_that_was_broken_off_is_a_whole_epoch(uri, split, taken
     assert rows_of_pass(loader) == rows_of_pass(fresh)
 
 
+def test_a_look_at_one_batch_keeps_the_place_of_a_loaded_state(uri):
+    first, second = (Loader(uri, batch_size=12) for _ in range(2))
+    batches = iter(first)
+    assert len(list(islice(batches, 4))) == 4
+    second.load_state_dict(first.state_dict())
+    next(iter(second))
+    second.set_epoch(0)
+    assert rows_of_pass(second) == rows_of_pass(batches)
+
+
 @pytest.mark.parametrize("multiple", [8, 128])
 def test_a_token_budget_counts_padding_and_has_a_length(uri, small_windows, multiple):
     loader = Loader(uri, batch_tokens=512, pad_to_multiple_of=multiple, **small_windows)

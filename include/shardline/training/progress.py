@@ -49,7 +49,7 @@ class _Shared:
 
 class Progress:
     def __init__(self) -> None:
-        self._position, self._skip = Position(), 0
+        self._position, self._began_at, self._skip = Position(), Position(), 0
         self._loaded, self._loaded_in_worker, self._handed_out = False, False, 0
         self._name = f"shardline-loader-{secrets.token_hex(8)}"
         self._tidy_up_later()
@@ -87,7 +87,8 @@ class Progress:
         self._skip, self._loaded, self._loaded_in_worker = int(state.get("skip", 0)), True, bool(_worker())
 
     def set_epoch(self, epoch: int) -> None:
-        if not (self._loaded and epoch == self._position.epoch):
+        only_looked = self._handed_out == 1 and self._began_at > Position(epoch)
+        if not ((self._loaded or only_looked) and epoch == self._position.epoch):
             self._move_to(Position(epoch))
 
     def begin(self) -> Start:
@@ -98,9 +99,9 @@ class Progress:
                 self._position = shared.following
         elif not self._loaded and self._position[1:] != (0, 0):
             # Else a loop of so many steps an epoch would see the same rows for ever. A look at one batch costs nothing.
-            self._position = Position(self._position.epoch + (self._handed_out > 1))
+            self._position = Position(self._position.epoch + 1) if self._handed_out > 1 else self._began_at
         self._file().unlink(missing_ok=True)
-        self._loaded, self._handed_out = False, 0
+        self._began_at, self._loaded, self._handed_out = self._position, False, 0
         return Start(self._position)
 
     def reach(self, position: Position, start: Start, ends_epoch: bool = False) -> None:
