@@ -5,8 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, override
 
-from transformers import AutoTokenizer, TrainerCallback
-from transformers.trainer_callback import ExportableState
+from transformers import AutoTokenizer, PreTrainedConfig, TrainerCallback
 
 from shardline.catalog.version import Version
 from shardline.errors import DatasetError
@@ -67,27 +66,32 @@ def _tokenizer_of(version: Version) -> Any:
         return AutoTokenizer.from_pretrained(folder)
 
 
-class SameData(TrainerCallback, ExportableState):
-    """`Trainer` resumes by counting steps, which leads to the right row only if the steps are the same."""
+class SameData(TrainerCallback):
+    """`Trainer` resumes by counting steps, which leads to the right row only if the steps are the same.
+
+    It is no `ExportableState`, which `Trainer` may replace with the checkpoint's own before it could compare them.
+    """
 
     def __init__(self, steps: dict[str, Any], vocabulary_size: int) -> None:
         self._steps, self._vocabulary_size = steps, vocabulary_size
 
     @override
-    def state(self) -> dict[str, Any]:
-        return {"args": {"steps": self._steps, "vocabulary_size": self._vocabulary_size}, "attributes": {}}
-
-    @override
     def on_train_begin(self, args: Any, state: Any, control: Any, **others: Any) -> None:
-        saved = state.stateful_callbacks.get(type(self).__name__, self.state())["args"]["steps"]
-        if (
-            changed := {name: value for name, value in saved.items() if self._steps[name] != value}
-        ) and not args.ignore_data_skip:
-            raise DatasetError(
-                f"The checkpoint was made with {', '.join(f'{name} {value!r}' for name, value in changed.items())}, "
-                "so rows would be skipped or come twice. Resume with the same: for_trainer takes a version."
-            )
-        if (size := others["model"].config.get_text_config().vocab_size) < self._vocabulary_size:
+        if state.global_step and not args.ignore_data_skip:
+            if not (saved := state.stateful_callbacks.get("shardline")):
+                raise DatasetError(
+                    "The checkpoint was made without for_trainer, in another order of rows, so rows would be skipped "
+                    "or come twice. To go on from the start of its epoch, set ignore_data_skip=True."
+                )
+            if changed := [f"{name} {value!r}" for name, value in saved.items() if self._steps[name] != value]:
+                raise DatasetError(
+                    f"The checkpoint was made with {', '.join(changed)}, so rows would be skipped or come twice. "
+                    "Resume with the same: for_trainer takes a version."
+                )
+        state.stateful_callbacks["shardline"] = self._steps
+        config = getattr(others["model"], "config", None)
+        size = getattr(config.get_text_config(), "vocab_size", None) if isinstance(config, PreTrainedConfig) else None
+        if size and size < self._vocabulary_size:
             raise DatasetError(
                 f"The model has {size:,} tokens, but the dataset's tokenizer has {self._vocabulary_size:,}. "
                 f"Call model.resize_token_embeddings({self._vocabulary_size}), or use the tokenizer's own model."
