@@ -1,18 +1,30 @@
 """What takes only one process. tests/integration/test_two_ranks.py has the rest."""
 
+import os
+import threading
+
 import pytest
 import torch
 from accelerate.state import AcceleratorState
+from torch.utils.data import DataLoader
 from transformers import Trainer, TrainingArguments
 
 import shardline
 from shardline.errors import DatasetError
+from shardline.training import partitioning
+from shardline.training.windows import Windows
 from tests.support.project import Project, make_rows
 
 
 @pytest.fixture(scope="module")
 def uri(tmp_path_factory):
-    return Project(tmp_path_factory.mktemp("frameworks")).write_day(1, make_rows(40)).build().uri
+    return (
+        Project(tmp_path_factory.mktemp("frameworks"))
+        .write_day(1, make_rows(20))
+        .write_day(2, make_rows(20, 2))
+        .build()
+        .uri
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -44,3 +56,24 @@ def test_trainer_resumes_only_in_the_order_of_its_checkpoint(uri):
     train("ours", "foreign/checkpoint-1", ignore_data_skip=True)
     with pytest.raises(DatasetError, match="seed 42"):
         train("other", "ours/checkpoint-2", seed=1, restore_callback_states_from_checkpoint=True)
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_forked_worker_does_not_wait_for_its_parents_download(uri, monkeypatch):
+    """TRL looks at the first row before the workers start."""
+    parent, calls, done, original = os.getpid(), [], threading.Event(), Windows.open
+
+    def slow_open(windows, shards):
+        calls.append(shards)
+        if os.getpid() == parent and len(calls) > 1:
+            done.wait(10)
+        return original(windows, shards)
+
+    monkeypatch.setattr(partitioning, "_WINDOW_TOKENS", 1)
+    monkeypatch.setattr(partitioning, "WINDOW_SHARDS", 1)
+    monkeypatch.setattr(Windows, "open", slow_open)
+    rows = shardline.for_trainer(uri, TrainingArguments("out", use_cpu=True))["train_dataset"]
+    assert len(rows[0]["input_ids"])
+    batches = DataLoader(rows, 8, collate_fn=len, num_workers=1, multiprocessing_context="fork", timeout=5)
+    assert sum(batches) == len(rows)
+    done.set()

@@ -4,6 +4,7 @@ Its order changes with the epoch, as the loader's does. Since it has a length an
 evenly, and a resumed run skips ahead without reading.
 """
 
+import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, override
 
@@ -39,7 +40,7 @@ class _Reader:
     def __init__(self, windows: Windows, batching: Batching) -> None:
         self._windows, self._batching = windows, batching
         self.epoch = 0
-        self._opened: dict[tuple[int, int], Future[tuple[Window, Rows]]] = {}
+        self._opened: dict[tuple[int, int, int], Future[tuple[Window, Rows]]] = {}
 
     @override
     def __getstate__(self) -> dict[str, Any]:
@@ -62,11 +63,13 @@ class _Reader:
         return rows
 
     def _window(self, shards: list[Rows], number: int) -> tuple[Window, Rows]:
-        """The next one is fetched meanwhile."""
-        keys = [(self.epoch, each) for each in (number, number + 1) if each < len(shards)]
+        """The next one is fetched meanwhile, by a thread that a forked worker would wait for in vain."""
+        keys = [(self.epoch, each, os.getpid()) for each in (number, number + 1) if each < len(shards)]
         if list(self._opened) != keys:
             pool = ThreadPoolExecutor(1)
-            self._opened = {key: self._opened.get(key) or pool.submit(self._open, shards[key[1]], *key) for key in keys}
+            self._opened = {
+                key: self._opened.get(key) or pool.submit(self._open, shards[key[1]], *key[:2]) for key in keys
+            }
             pool.shutdown(wait=False)
         return self._opened[keys[0]].result()
 
