@@ -106,6 +106,32 @@ def test_accelerate_saves_the_loaders_state():
     assert list(map(examples_in, loader)) == rest
 
 
+@pytest.mark.parametrize("is_loader", [True, False])
+def test_a_schedule_over_the_unprepared_length_ends_with_the_epoch(is_loader):
+    """Whether it is prepared apart from a `Loader` that trains, or together with one that only evaluates."""
+    accelerator, optimizer = Accelerator(cpu=True), torch.optim.SGD(torch.nn.Linear(1, 1).parameters())
+    train = Loader(TICKETS, batch_size=16) if is_loader else DataLoader(range(8), batch_size=2)
+    steps, others = len(train), (optimizer, torch.optim.lr_scheduler.LinearLR(optimizer))
+    if is_loader:
+        train, (optimizer, schedule) = shardline.prepare(accelerator, train), accelerator.prepare(*others)
+    else:
+        test = Loader(TICKETS, split="test", batch_size=4)
+        train, _, optimizer, schedule = shardline.prepare(accelerator, train, test, *others)
+        assert list(Loader(TICKETS, split="validation", batch_size=4))  # its steps are even, so it needs no preparing
+    for _ in train:
+        optimizer.step()
+        schedule.step()
+    assert schedule.scheduler.last_epoch == steps
+
+
+def test_accelerate_gathers_each_row_of_train_once():
+    accelerator = Accelerator(cpu=True)
+    loader = shardline.prepare(accelerator, Loader(TICKETS, batch_tokens=400))
+    with torch.no_grad():
+        lengths = torch.cat([accelerator.gather_for_metrics(batch["attention_mask"].sum(1)) for batch in loader])
+    assert sorted(lengths.tolist()) == sorted(map(len, stored(TICKETS).elements()))
+
+
 def test_what_accelerate_alone_would_get_wrong_is_refused():
     accelerator = Accelerator(cpu=True)
     with pytest.raises(ValueError, match=r"shardline\.prepare"):

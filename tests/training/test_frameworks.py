@@ -5,11 +5,13 @@ import threading
 
 import pytest
 import torch
+from accelerate import Accelerator, skip_first_batches
 from accelerate.state import AcceleratorState
 from torch.utils.data import DataLoader
 from transformers import Trainer, TrainingArguments
 
 import shardline
+from shardline import Loader
 from shardline.errors import DatasetError
 from shardline.training import partitioning
 from shardline.training.windows import Windows
@@ -77,3 +79,10 @@ def test_a_forked_worker_does_not_wait_for_its_parents_download(uri, monkeypatch
     batches = DataLoader(rows, 8, collate_fn=len, num_workers=1, multiprocessing_context="fork", timeout=5)
     assert sum(batches) == len(rows)
     done.set()
+
+
+def test_what_a_loader_cannot_do_names_the_fix(uri):
+    with pytest.raises(ValueError, match="for_trainer"):
+        Trainer(Bag(), TrainingArguments("out", use_cpu=True), train_dataset=Loader(uri, batch_size=8)).train()
+    with pytest.raises(AttributeError, match="load_state"):
+        skip_first_batches(shardline.prepare(Accelerator(cpu=True), Loader(uri, batch_size=8)), 1)

@@ -171,16 +171,11 @@ class Loader:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         wrappers.require_fit_wrappers(self)
         start = self._progress.begin() if in_worker() else None  # its state is asked for before its first batch
-        return (step.batch for step in self._steps(start, prepared=False))
+        return (step.batch for step in self._steps(start))
 
-    def prepared_steps(self) -> Iterator[Step]:
-        """For accelerate, which gathers an evaluation's results only if every rank has as many."""
-        return self._steps(None, prepared=True)
-
-    @property
-    def has_even_steps(self) -> bool:
-        """Whether `prepared_steps` fills each step up with rows that have no label."""
-        return self.split != "train" and not self._collator.packed
+    def prepared_steps(self, even: bool) -> Iterator[Step]:
+        """For accelerate. It gathers results only if they are `even`: filled up with rows that have no label."""
+        return self._steps(None, prepared=True, even=even)
 
     def _place(self) -> Place:
         if self._parents_place and in_worker():
@@ -196,12 +191,11 @@ class Loader:
         if not self._batching.rows and self._batching.tokens < least:
             raise ValueError(f"batch_tokens must be at least {least}, for one row of max_length on each rank.")
 
-    def _steps(self, start: Start | None, prepared: bool) -> Iterator[Step]:
+    def _steps(self, start: Start | None, prepared: bool = False, even: bool = False) -> Iterator[Step]:
         place = self._place()
         start = start or self._begin()
         epoch, first_window, first_batch = start.position
         windows, skip = self._windows.of_epoch(self._batching, epoch), start.skip
-        even = prepared and self.has_even_steps
         numbers = range(first_window, len(windows))
         opened = ahead(lambda number: self._planned(windows[number], epoch, number), numbers, min(self._workers, 1))
         for number, (window, batches) in zip(numbers, opened, strict=True):
@@ -209,7 +203,7 @@ class Loader:
             own = range(first, len(batches), start.stride)
             skip = first + len(own) * start.stride - len(batches)
             if not prepared and self._given_place == (None, None) and place.world > 1 and number == first_window:
-                wrappers.require_prepared(self.split != "train" and any(len(each) % place.world for each in batches))
+                wrappers.require_prepared(self.split == "train", any(len(each) % place.world for each in batches))
             collated = self._collated(window, [batches[at] for at in own], place, even, fills=prepared)
             for at, batch in zip(own, collated, strict=True):
                 ends_window = at + 1 == len(batches)

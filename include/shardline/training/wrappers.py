@@ -15,7 +15,10 @@ _PREPARE = "shardline.prepare(accelerator, model, optimizer, loader, scheduler)"
 def require_fit_wrappers(loader: Any) -> None:
     wrappers = [each for each in callers() if is_a(each, "DataLoader") and reads(each, loader)]
     if any(wrapper.batch_size is not None for wrapper in wrappers):
-        raise ValueError("A Loader gives whole batches. Wrap it as DataLoader(loader, batch_size=None), or not at all.")
+        raise ValueError(
+            "A Loader gives whole batches. Wrap it as DataLoader(loader, batch_size=None), or not at all. "
+            "For a Trainer of transformers or TRL, use **shardline.for_trainer(uri, args) instead."
+        )
     if wrappers:
         refuse_if_dealt_out(loader)
 
@@ -28,17 +31,19 @@ def refuse_if_dealt_out(loader: Any) -> None:
         )
 
 
-def require_prepared(has_uneven_steps: bool) -> None:
+def require_prepared(trains: bool, has_uneven_steps: bool) -> None:
     """For a loader that accelerate has not been told of."""
     if not _accelerated_job():
         return
-    if has_uneven_steps:
+    if has_uneven_steps and not trains:
         raise ValueError(
             "This Loader's last rows do not divide evenly among the ranks, and gather_for_metrics cannot take that. "
             "Call shardline.prepare(accelerator, loader), or give the Loader rank and world_size."
         )
     kind = sys.modules["accelerate.scheduler"].AcceleratedScheduler
-    if any(type(each) is kind and each.step_with_optimizer and not each.split_batches for each in gc.get_objects()):
+    if trains and any(
+        type(each) is kind and each.step_with_optimizer and not each.split_batches for each in gc.get_objects()
+    ):
         raise ValueError(
             "accelerate moves its scheduler once for each rank, so it would run out early: a Loader's step is that of "
             f"all ranks. In place of accelerator.prepare, call {_PREPARE}."
