@@ -3,10 +3,12 @@
 import os
 import threading
 
+import lightning
 import pytest
 import torch
 from accelerate import Accelerator, skip_first_batches
 from accelerate.state import AcceleratorState
+from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.utils.data import DataLoader
 from transformers import Trainer, TrainingArguments
 
@@ -86,3 +88,37 @@ def test_what_a_loader_cannot_do_names_the_fix(uri):
         Trainer(Bag(), TrainingArguments("out", use_cpu=True), train_dataset=Loader(uri, batch_size=8)).train()
     with pytest.raises(AttributeError, match="load_state"):
         skip_first_batches(shardline.prepare(Accelerator(cpu=True), Loader(uri, batch_size=8)), 1)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_lightning_resumes_several_loaders_of_which_one_goes_round(uri):
+    class Watched(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.layer, self.steps = torch.nn.Linear(1, 1), []
+
+        def training_step(self, batch):
+            self.steps.append([each["input_ids"].tolist() for each in batch.values()])
+            return self.layer.bias.sum()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters())
+
+    def fit(checkpoint=None):
+        options = {"save_top_k": 0 if checkpoint else -1, "auto_insert_metric_name": False}
+        savers = [
+            ModelCheckpoint("saved", "step-{step}", every_n_train_steps=1, **options),
+            ModelCheckpoint("saved", "epoch-{epoch}", **options),
+        ]
+        trainer = lightning.Trainer(max_epochs=2, accelerator="cpu", logger=False, callbacks=savers)
+        trainer.fit(
+            module := Watched(),
+            {"long": Loader(uri, batch_size=6), "short": Loader(uri, batch_size=14)},
+            ckpt_path=checkpoint,
+        )
+        return module.steps
+
+    unbroken = fit()
+    assert len(unbroken) == len({str(short) for _, short in unbroken}) == 10
+    for saved, done in [("epoch-0", 5), ("step-2", 2), ("step-8", 8)]:
+        assert fit(f"saved/{saved}.ckpt") == unbroken[done:], saved

@@ -1,5 +1,6 @@
 """A loader under Lightning, which counts epochs and steps by itself and takes all epochs to be equally long."""
 
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,15 +10,17 @@ from shardline.training.partitioning import Batching
 
 _EPOCHS_COUNTED = 1000
 _EPOCHS_COUNTED_BY_READING = 8
+_MOST_STEPS = 100_000
+"""Taken for the length of an epoch that has none."""
 
 
 def trainer_of(loader: Any) -> Any:
-    """The `Trainer` that is calling, if `loader` is all that it trains on."""
+    """The `Trainer` that is calling, if it trains on `loader`."""
     if "lightning" not in sys.modules and "pytorch_lightning" not in sys.modules:
         return None
     trainer: Any = next((each.trainer for each in wrappers.callers() if wrappers.is_a(each, "_FitLoop")), None)
-    source = trainer and trainer.train_dataloader
-    if source is not loader and not wrappers.reads(source, loader):
+    source = next((each for each in _sources(trainer) if each is loader or wrappers.reads(each, loader)), None)
+    if source is None:
         return None
     if (trainer.ckpt_path or trainer.reload_dataloaders_every_n_epochs) and getattr(source, "num_workers", 0):
         raise ValueError(
@@ -41,6 +44,16 @@ def steps_of_every_epoch(trainer: Any, batching: Batching, steps_of: Callable[[i
     return max(1, min(counts) - (spread if counted < epochs else 0))
 
 
-def progress_of(trainer: Any) -> tuple[int, int]:
-    """The epoch, and how many of its steps are done."""
-    return trainer.current_epoch, trainer.fit_loop.epoch_loop.batch_progress.current.ready
+def progress_of(trainer: Any, steps_of: Callable[[int], int]) -> tuple[int, int]:
+    """The loader's epoch, and how many of its steps are done. Beside a longer loader, it goes round several times."""
+    epoch, done = trainer.current_epoch, trainer.fit_loop.epoch_loop.batch_progress.current.ready
+    if len(_sources(trainer)) > 1:
+        epoch *= math.ceil(min(trainer.num_training_batches, _MOST_STEPS) / max(1, steps_of(0)))
+        while done >= steps_of(epoch) > 0:
+            epoch, done = epoch + 1, done - steps_of(epoch)
+    return epoch, done
+
+
+def _sources(trainer: Any) -> list[Any]:
+    combined = trainer and trainer.fit_loop._combined_loader
+    return [] if combined is None else list(combined.flattened)

@@ -217,7 +217,7 @@ class Loader:
         """Lightning does not always load a state that it has saved, and saves none of a `DataLoader`."""
         if not (trainer := lightning.trainer_of(self)):
             return self._progress.begin()
-        epoch, done = lightning.progress_of(trainer)
+        epoch, done = lightning.progress_of(trainer, partial(self._steps_of, lengths_of=self._windows.lengths))
         self._progress.set_epoch(epoch)
         return self._progress.begin()._replace(skip=0 if self._progress.position[1:] != (0, 0) else done)
 
