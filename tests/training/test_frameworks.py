@@ -2,6 +2,7 @@
 
 import os
 import threading
+from types import SimpleNamespace
 
 import lightning
 import pytest
@@ -16,6 +17,7 @@ import shardline
 from shardline import Loader
 from shardline.errors import DatasetError
 from shardline.training import partitioning
+from shardline.training.lightning import steps_of_every_epoch
 from shardline.training.windows import Windows
 from tests.support.project import Project, make_rows
 
@@ -122,3 +124,8 @@ def test_lightning_resumes_several_loaders_of_which_one_goes_round(uri):
     assert len(unbroken) == len({str(short) for _, short in unbroken}) == 10
     for saved, done in [("epoch-0", 5), ("step-2", 2), ("step-8", 8)]:
         assert fit(f"saved/{saved}.ckpt") == unbroken[done:], saved
+
+
+def test_lightning_without_max_epochs_takes_all_of_the_shortest_epoch():
+    batching = partitioning.Batching(0, True, True, False, 8, 16, 0)
+    assert steps_of_every_epoch(SimpleNamespace(max_epochs=-1), batching, lambda epoch: 4 + epoch % 2) == 4

@@ -41,7 +41,8 @@ def steps_of_every_epoch(trainer: Any, batching: Batching, steps_of: Callable[[i
             f"This Loader's epochs have {min(counts)} to {max(counts)} steps, but Lightning needs them equal. "
             "Pass drop_last=True, so that the last steps of the longer ones may be left out."
         )
-    return max(1, min(counts) - (spread if counted < epochs else 0))
+    may_be_shorter = batching.tokens and counted < epochs  # than any of the few that were read
+    return max(1, min(counts) - (spread if may_be_shorter else 0))
 
 
 def progress_of(trainer: Any, steps_of: Callable[[int], int]) -> tuple[int, int]:
