@@ -1,5 +1,6 @@
 """Working ahead of a consumer, by a bounded amount."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,4 +15,5 @@ def ahead[T, R](work: Callable[[T], R], items: Iterable[T], threads: int) -> Ite
         yield from pool.map(work, items, buffersize=threads)
         finished = True
     finally:
-        pool.shutdown(wait=finished, cancel_futures=True)
+        if not sys.is_finalizing():  # an iterator left open is closed after the modules that this needs
+            pool.shutdown(wait=finished, cancel_futures=True)

@@ -38,7 +38,7 @@ def start_backfill(page, home, dag, first, last):
 
 def clear_failed_tasks(page):
     """On a run's page."""
-    page.get_by_role("button", name="Clear Dag Run").first.click()
+    page.get_by_role("button", name="to clear").first.click()
     page.get_by_text("Clear only failed tasks").click()
     with page.expect_response(lambda reply: "/clear" in reply.url and not reply.request.post_data_json["dry_run"]):
         page.get_by_role("button", name="Confirm").click()

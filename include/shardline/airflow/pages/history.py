@@ -6,7 +6,7 @@ from typing import NamedTuple
 from shardline.airflow.pages.datasets import Dataset
 from shardline.catalog.history import pinned
 from shardline.catalog.manifest import Manifest
-from shardline.catalog.pointer import Pointer, read_pointer, require_pointer
+from shardline.catalog.pointer import Pointer, read_pointer
 from shardline.catalog.version import manifests, read_manifest, version_ids
 from shardline.errors import DatasetError
 
@@ -27,7 +27,9 @@ class History(NamedTuple):
 
 def history_of(dataset: Dataset, start: int, stop: int) -> History:
     store = dataset.store()
-    pointer, ids = require_pointer(store, read_pointer(store)), version_ids(store)[::-1]
+    if (pointer := read_pointer(store)) is None:
+        raise DatasetError("No dataset is published here yet.")
+    ids = version_ids(store)[::-1]
     # An id tells only the day, so the order within a day takes all of its manifests.
     days = {each[:10] for each in ids[start:stop]}
     wanted = [each for each in ids if each[:10] in days]
