@@ -101,14 +101,17 @@ def test_backfills_from_browsers_on_each_side_of_utc(cluster, projects):
     cluster.unpause("backfilled")
     cluster.finished_runs("backfilled")
     latest = project.version().id
+
+    def no_backfill_is_open():
+        return all(each["completed_at"] for each in cluster.api("GET", "backfills?dag_id=backfilled")["backfills"])
+
     for zone, first, last in [("America/Los_Angeles", 1, 2), ("Asia/Tokyo", 3, 3)]:
         with chromium(timezone_id=zone) as page:
             log_in(page, cluster)
+            wait_for(no_backfill_is_open, "Airflow to see that the last backfill is over", every=1)
             start_backfill(page, cluster, "backfilled", f"2026/01/0{first}", f"2026/01/0{last}")
-            runs = cluster.finished_runs("backfilled", 1 + last)
-        # Airflow takes a while to see that a backfill is over, and allows no other until then.
-        for backfill in cluster.api("GET", "backfills?dag_id=backfilled&active=true")["backfills"]:
-            cluster.api("PUT", f"backfills/{backfill['id']}/cancel")
+            wait_for(lambda last=last: len(cluster.runs_of("backfilled")) > last, "the backfill's runs", every=1)
+        runs = cluster.finished_runs("backfilled")
 
     expected = [("backfill", "success", f"Data date: 2026-01-0{day}") for day in (1, 2, 3)]
     assert [(run["run_type"], run["state"], run["note"]) for run in runs[1:]] == expected

@@ -28,9 +28,13 @@ def run(*command, **options):
     return done.stdout
 
 
+def files_in(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.glob("shardline/**/*.*") if path.suffix != ".pyc"}
+
+
 def build_wheel(folder):
     source = shutil.copytree(ROOT, folder / "source", ignore=LEFTOVERS)
-    files = {path.relative_to(source / "include").as_posix() for path in source.glob("include/shardline/**/*.*")}
+    files = files_in(source / "include")
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, source)
     shutil.rmtree(source)
     (wheel,) = folder.glob("*.whl")
@@ -58,12 +62,16 @@ def install(package, folder):
     return packages
 
 
-@pytest.mark.parametrize("package_in", [build_wheel, commit_copy])
-def test_the_installed_package_builds_by_hand_and_under_airflow(package_in, project, tmp_path, monkeypatch):
+def test_a_git_url_installs_the_same_files(tmp_path):
+    packages = install(commit_copy(tmp_path), tmp_path / "venv")
+    assert files_in(packages) == files_in(ROOT / "include")
+
+
+def test_the_installed_package_builds_by_hand_and_under_airflow(project, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
     programs, home = tmp_path / "venv/bin", tmp_path / "airflow"
-    packages = install(package_in(tmp_path), programs.parent)
+    packages = install(build_wheel(tmp_path), programs.parent)
     places = "import sys, pathlib; print(*(p for p in sys.path if pathlib.Path(p, 'shardline').exists()))"
     assert run(programs / "python", "-c", places).strip() == str(packages)
     environment = os.environ | {

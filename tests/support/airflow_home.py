@@ -32,7 +32,7 @@ class AirflowHome:
             "AIRFLOW__API__PORT": str(port),
             "AIRFLOW__API__BASE_URL": self.url,
             "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_hex(48),
-            "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "5",
+            "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "30",
             "SHARDLINE_SPECS": str(self.specs),
             "SHARDLINE_BIN": str(BIN),
             "PATH": f"{ROOT / 'scripts/loopback'}{os.pathsep}{os.environ['PATH']}",
@@ -64,18 +64,21 @@ class AirflowHome:
         return reply.raise_for_status().json()
 
     def unpause(self, dag):
-        wait_for(lambda: self.api("PATCH", f"dags/{dag}", is_paused=False), f"the DAG {dag}")
+        wait_for(lambda: self.api("PATCH", f"dags/{dag}", is_paused=False), f"the DAG {dag}", every=1)
 
     def trigger(self, dag, logical_date=None):
         self.unpause(dag)
         return self.api("POST", f"dags/{dag}/dagRuns", logical_date=logical_date)["dag_run_id"]
 
+    def runs_of(self, dag):
+        return self.api("GET", f"dags/{dag}/dagRuns?order_by=id")["dag_runs"]
+
     def finished_runs(self, dag, count=1, seconds=300):
         def finished():
-            runs = self.api("GET", f"dags/{dag}/dagRuns?order_by=id")["dag_runs"]
+            runs = self.runs_of(dag)
             return len(runs) >= count and all(run["state"] in ("success", "failed") for run in runs) and runs
 
-        return wait_for(finished, f"{count} finished runs of {dag}", seconds)
+        return wait_for(finished, f"{count} finished runs of {dag}", seconds, every=1.5)
 
     def tasks(self, dag, run_id):
         return self.api("GET", f"dags/{dag}/dagRuns/{quote(run_id)}/taskInstances")["task_instances"]

@@ -29,7 +29,7 @@ def free_port():
             return port
 
 
-def wait_for(condition, what, seconds=180):
+def wait_for(condition, what, seconds=180, every=0.25):
     """The first true value of `condition`. Errors count as not yet."""
     deadline, last = time.monotonic() + seconds, None
     while time.monotonic() < deadline:
@@ -38,7 +38,7 @@ def wait_for(condition, what, seconds=180):
                 return last
         except Exception as error:
             last = error
-        time.sleep(0.25)
+        time.sleep(every)
     raise TimeoutError(f"Waited {seconds} s for {what}; last saw {last!r}")
 
 
