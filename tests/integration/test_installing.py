@@ -9,8 +9,6 @@ import venv
 import zipfile
 from pathlib import Path
 
-import pytest
-
 from tests.support.project import ROOT, make_rows
 
 LEFTOVERS = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "output")
