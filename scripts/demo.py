@@ -18,7 +18,7 @@ DATASET = Path("output", DAG)
 LOG = Path(os.environ["AIRFLOW_HOME"], "demo.log")
 
 RECORD = re.compile(r"\d{4}-\d\d-\d\dT")
-TASK_SAYS = re.compile(r"\] (.*?) +\[airflow\.task\.operators\.shardline\.")
+TASK_SAYS = re.compile(r"\[(?:info|warning) *\] (?!::group::)(.*?) +\[airflow\.task\.operators\.shardline\.")
 TASK_FAILS = re.compile(r"airflow\.[\w.]+\.Airflow(?:Fail)?Exception: (.*)")
 
 
