@@ -71,6 +71,17 @@ def test_a_night_builds_the_day_before_in_the_specs_zone(project, cron, due_and_
     assert len({run.logical_date for run in runs[1:]}) == len(due_and_day)
 
 
+def test_a_night_whose_logical_date_is_taken_gets_the_next(project):
+    dag = dataset_dag(
+        project.daily().set(schedule="0 5 * * *").spec_path(), catchup=True, start_date=datetime(2026, 1, 1)
+    )
+    noon, due = pendulum.datetime(2026, 12, 1, 12), pendulum.datetime(2026, 12, 2, 5)
+    by_hand, by_an_earlier_schedule = DagRunInfo.exact(noon), DagRunInfo.interval(noon, due.subtract(hours=3))
+    for last in by_hand, by_an_earlier_schedule:
+        run = scheduled(dag).next_dagrun_info(last_automated_run_info=last)
+        assert (run.logical_date, run.run_after) == (noon.add(seconds=1), due)
+
+
 def test_no_night_is_repeated_after_one_with_a_plain_data_interval(project):
     midnight = pendulum.today("UTC")
     dag = dataset_dag(project.daily().set(schedule="0 0 * * *").spec_path())

@@ -61,6 +61,9 @@ class DataDays(Timetable):
             today = self._day_of(due)
             # No two runs may share a logical date, so a day's later ones are a second past noon for each minute.
             start = self._at(today - _DAY, _NOON).add(seconds=(due - self._first_tick(today)).total_seconds() / 60)
+            # A manual run may have it, or one from before the schedule changed. Airflow would drop this one.
+            if last and start <= last.start and self._day_of(start) == self._day_of(last.start):
+                start = last.start.add(seconds=1)
         return None if latest and start > latest else DagRunInfo.interval(start, due)
 
     def _tick(self, last: DataInterval | None, earliest: pendulum.DateTime | None, catchup: bool) -> pendulum.DateTime:
