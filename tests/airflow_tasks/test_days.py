@@ -21,10 +21,10 @@ def scheduled(dag):
     return DagSerialization.from_dict(DagSerialization.to_dict(dag))
 
 
-def day_built(dag, run_type, logical=None, end=None, **conf):
+def day_built(dag, run_type, logical=None, end=None, triggered=None, **conf):
     (plan,) = [task for task in dag.tasks if task.task_id.endswith("plan")]
     context = {
-        "dag_run": SimpleNamespace(run_type=run_type, conf=conf),
+        "dag_run": SimpleNamespace(run_type=run_type, conf=conf, run_after=triggered or datetime.now(UTC)),
         "logical_date": logical,
         "data_interval_end": end,
     }
@@ -112,3 +112,8 @@ def test_a_single_run_may_name_its_day(project):
     assert day_built(dag, "manual", datetime.now(UTC), data_date="2026-12-08") == date(2026, 12, 8)
     with pytest.raises(SpecError, match="left empty"):
         day_built(dag, "backfill", data_date="2026-12-08")
+
+
+def test_a_run_triggered_for_every_day_present_is_still_that_when_cleared_later(project):
+    triggered = datetime(2026, 12, 8, 15, tzinfo=UTC)
+    assert day_built(dataset_dag(project.daily().spec_path()), "manual", triggered, triggered=triggered) is None

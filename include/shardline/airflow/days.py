@@ -1,7 +1,7 @@
 """Which day an Airflow run builds."""
 
 import re
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import date, timedelta, tzinfo
 from typing import Any
 
 from airflow.sdk import Context
@@ -37,7 +37,7 @@ def day_of_run(context: Context, dated: bool, zone: tzinfo) -> date | None:
         return day
     if run.run_type in ("scheduled", "backfill") and end:
         return end.astimezone(zone).date() - timedelta(days=1)
-    return None if day == datetime.now(zone).date() else day
+    return None if day == run.run_after.astimezone(zone).date() else day
 
 
 def show_data_date(context: Context, day: str) -> None:
