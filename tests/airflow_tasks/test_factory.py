@@ -1,9 +1,11 @@
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from airflow.sdk import DAG, TaskGroup
 
 from shardline.airflow import dataset_asset, dataset_dags, dataset_task_group
+from shardline.errors import SpecError
 
 SPEC = """\
 # Reviews, nightly
@@ -66,6 +68,22 @@ def test_a_copy_takes_nothing_over(spec):
     problem = dags["reviews"].get_task("plan").problem
     assert (sorted(dags), "a-copy.yaml" in problem, spec.name in problem) == (["other", "reviews"], True, True)
     assert (dags["reviews"].get_task("announce").outlets, dags["other"].get_task("plan").problem) == ([], None)
+
+
+def select_again(folder, **planned):
+    task = SimpleNamespace(try_number=2, xcom_pull=lambda _, key: planned.get(key))
+    dataset_dags(folder)["reviews"].get_task("select").work({"ti": task})
+
+
+def test_a_cleared_task_does_not_build_a_copy(spec):
+    spec.with_name("a-copy.yaml").write_text(SPEC)
+    with pytest.raises(SpecError, match="have the same name"):
+        select_again(spec.parent, run="somewhere", data_date="2026-12-01")
+
+
+def test_a_cleared_task_does_not_guess_its_day(spec):
+    with pytest.raises(SpecError, match="did not record its day"):
+        select_again(spec.parent, run="somewhere")
 
 
 def test_default_args_follow_airflows_rules(spec):

@@ -31,7 +31,7 @@ def add_tasks(outline: Outline, dag: DAG, group_defaults: Mapping[str, Any], tas
     planning: dict[str, Any] = {"problem": outline.problem, "doc_json": json.dumps(facts)}
 
     plan = operators.PlanOperator(task_id="plan", **common | dating | planning)
-    later: dict[str, Any] = common | {"plan_task_id": plan.task_id}
+    later: dict[str, Any] = common | {"plan_task_id": plan.task_id, "problem": outline.problem}
     clean = operators.CleanOperator.partial(task_id="clean", **later).expand(batch=plan.output)
     select = operators.SelectOperator(task_id="select", **later | _EVEN_AFTER_NO_WORK)
     routed: dict[str, Any] = later | (spec.gpu_routing if spec else {})

@@ -95,9 +95,9 @@ class PlanOperator(_DatedOperator):
 class _RunOperator(StageOperator):
     """A stage of the run that the task `plan_task_id` started."""
 
-    def __init__(self, *, plan_task_id: str, batch: int = 0, **kwargs: Any) -> None:
+    def __init__(self, *, plan_task_id: str, problem: str | None, batch: int = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.plan_task_id = plan_task_id
+        self.plan_task_id, self.problem = plan_task_id, problem
         self.batch = batch
 
     def _continue_run(self, context: Context) -> dict[str, Any]:
@@ -105,11 +105,16 @@ class _RunOperator(StageOperator):
         task = context["ti"]
         if not (run := task.xcom_pull(self.plan_task_id, key="run")):
             raise SpecError(f"{self.plan_task_id} has not run. Clear it, with the tasks that follow it.")
+        if again := task.try_number > 1:  # it will plan anew, which takes the right spec and the right day
+            if self.problem:
+                raise SpecError(self.problem)
+            if not task.xcom_pull(self.plan_task_id, key="data_date"):
+                raise SpecError(f"{self.plan_task_id} did not record its day. Clear it, with the tasks that follow it.")
         order = {
             "spec_path": self.spec_path,
             "day": task.xcom_pull(self.plan_task_id, key="day"),
             "backfill": context["dag_run"].run_type == "backfill",
-            "again": task.try_number > 1,
+            "again": again,
         }
         return self.run_stage(run, batch=self.batch, order=order)
 
