@@ -12,6 +12,7 @@ from airflow.timetables.base import DagRunInfo
 
 from shardline.airflow import DataDays, dataset_dag, dataset_task_group
 from shardline.airflow.days import day_of_run
+from shardline.airflow.notes import with_days
 from shardline.errors import SpecError
 
 TOKYO = "Asia/Tokyo"
@@ -117,3 +118,10 @@ def test_a_single_run_may_name_its_day(project):
 def test_a_run_triggered_for_every_day_present_is_still_that_when_cleared_later(project):
     triggered = datetime(2026, 12, 8, 15, tzinfo=UTC)
     assert day_built(dataset_dag(project.daily().spec_path()), "manual", triggered, triggered=triggered) is None
+
+
+def test_a_note_keeps_what_people_wrote():
+    note = with_days("Mended the export", {"2026-12-08", "2026-12-07"})
+    assert note == "Data date: 2026-12-07, 2026-12-08\n\nMended the export"
+    assert with_days(note, {"2026-12-09"}) == "Data date: 2026-12-09\n\nMended the export"
+    assert with_days("x" * 990, {"2026-12-09"}) == "x" * 990

@@ -1,8 +1,6 @@
 """Which day an Airflow run builds."""
 
-import re
 from datetime import date, timedelta, tzinfo
-from typing import Any
 
 from airflow.sdk import Context
 
@@ -12,7 +10,6 @@ DATA_DATE = "data_date"
 """The key of a manual run's conf."""
 _MORE_THAN_A_NIGHT = timedelta(hours=40)
 """A run of a longer interval, such as a week, builds up to its last day."""
-_IN_NOTE = re.compile(r"^Data date: \d{4}-\d\d-\d\d$", re.MULTILINE)
 
 
 def day_of_run(context: Context, dated: bool, zone: tzinfo) -> date | None:
@@ -38,12 +35,3 @@ def day_of_run(context: Context, dated: bool, zone: tzinfo) -> date | None:
     if run.run_type in ("scheduled", "backfill") and end:
         return end.astimezone(zone).date() - timedelta(days=1)
     return None if day == run.run_after.astimezone(zone).date() else day
-
-
-def show_data_date(context: Context, day: str) -> None:
-    """In the run's note, beside whatever people wrote there."""
-    run: Any = context["dag_run"]
-    note, line = run.note or "", f"Data date: {day}"
-    if line not in note:
-        task: Any = context["ti"]
-        task.update_dagrun_note(_IN_NOTE.sub(line, note) if _IN_NOTE.search(note) else f"{line}\n\n{note}".strip())

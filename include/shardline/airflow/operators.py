@@ -1,13 +1,13 @@
 """One operator per stage. They hand each other a URI and batch numbers, never data."""
 
 import time
-from datetime import date, timedelta
+from datetime import timedelta
 from typing import Any, override
 from zoneinfo import ZoneInfo
 
 from airflow.sdk import Context
 
-from shardline.airflow.days import day_of_run, show_data_date
+from shardline.airflow.days import day_of_run
 from shardline.airflow.pools import require_pools
 from shardline.airflow.stage_operator import StageOperator
 from shardline.errors import InputError, SpecError
@@ -18,11 +18,10 @@ class _DatedOperator(StageOperator):
         super().__init__(**kwargs)
         self.dated, self.zone = dated, zone
 
-    def _day(self, context: Context) -> date | None:
+    def _day(self, context: Context) -> str | None:
         day = day_of_run(context, self.dated, ZoneInfo(self.zone) if isinstance(self.zone, str) else self.zone)
-        if day:
-            show_data_date(context, day.isoformat())
-        return day
+        context["ti"].xcom_push("day", written := day.isoformat() if day else None)
+        return written
 
 
 class WaitOperator(_DatedOperator):
@@ -37,7 +36,7 @@ class WaitOperator(_DatedOperator):
     @override
     def work(self, context: Context) -> None:
         if context["dag_run"].run_type == "scheduled" and (day := self._day(context)):
-            self._look(day.isoformat(), time.time() + 60 * self.minutes)
+            self._look(day, time.time() + 60 * self.minutes)
 
     def look(self, context: Context, day: str, deadline: float, event: object = None) -> None:
         with self.explained(context):
@@ -82,13 +81,9 @@ class PlanOperator(_DatedOperator):
         if self.problem:
             raise SpecError(self.problem)
         require_pools(context)
-        day = (asked := self._day(context)) and asked.isoformat()
-        context["ti"].xcom_push("day", day)
-        planned = self.run_stage(self.spec_path, day=day)
+        planned = self.run_stage(self.spec_path, day=self._day(context))
         context["ti"].xcom_push("run", planned["run"])
         context["ti"].xcom_push("data_date", planned["data_date"])
-        if not day:
-            show_data_date(context, planned["data_date"])
         return list(range(planned["batches"]))
 
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from airflow.plugins_manager import AirflowPlugin
 from airflow.sdk import conf
 
-from shardline.airflow import pools
+from shardline.airflow import notes, pools
 from shardline.airflow.timetable import DataDays
 
 
@@ -23,7 +23,7 @@ _BASE = urlsplit(conf.get("api", "base_url", fallback="")).path.rstrip("/")
 class ShardlinePlugin(AirflowPlugin):
     name = "shardline"
     timetables = [DataDays]
-    listeners = [pools]
+    listeners = [notes, pools]
     fastapi_apps = [{"app": _pages, "url_prefix": "/shardline", "name": "Shardline"}]
     external_views = [
         {"name": "Datasets", "href": f"{_BASE}/shardline/", "destination": "nav", "url_route": "datasets"},

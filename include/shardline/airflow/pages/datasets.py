@@ -110,8 +110,8 @@ def outcome_of(dataset: Dataset, run_id: str) -> Outcome:
     if not failures and (dataset.group + "publish", -1, "upstream_failed") in tasks:
         message = "This task failed, so the dataset was not built. Its log has the cause."
         failures = [Failure(task_id, index, message) for task_id, index, state in tasks if state == "failed"]
-    plan, publish = dataset.group + "plan", dataset.group + "publish"
-    day = said.get((plan, "data_date", -1)) or said.get((plan, "day", -1))
+    wait, plan, publish = (dataset.group + name for name in ("wait", "plan", "publish"))
+    day = said.get((plan, "data_date", -1)) or said.get((plan, "day", -1)) or said.get((wait, "day", -1))
     run, version = said.get((plan, "run", -1)), said.get((publish, "version", -1))
     folder = version and f"versions/{version}"
     if any(failure.gated for failure in failures) and (planned := _RUN_ID.search(str(run))):
