@@ -32,7 +32,7 @@ def build_by_stage(spec: str, out: str) -> int:
 
     tune_memory()
     from shardline.cli import main
-    from shardline.stages import runner
+    from shardline.runners import local
 
     seconds = {}
 
@@ -46,7 +46,7 @@ def build_by_stage(spec: str, out: str) -> int:
         return call
 
     for name in STAGES:
-        setattr(runner, name, timed(getattr(runner, name)))
+        setattr(local, name, timed(getattr(local, name)))
     if not (code := main(["build", spec])):
         Path(out, "stages.json").write_text(json.dumps(seconds), encoding="utf-8")
     return code

@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pyarrow as pa
 
-from shardline.cleaning.hashing import buffers_of
-from shardline.cleaning.shingles import signatures_of
+from shardline.fingerprints.hashing import buffers_of
+from shardline.fingerprints.shingles import signatures_of
 from shardline.selection.fates import NEAR_COPY, TEST, TRAIN
 from shardline.selection.near_copies import Search, set_aside_near_copies
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from shardline.fingerprints.schema import BANDS
 from shardline.machine import usable_cores
 from shardline.selection.deciding import decide
 from shardline.selection.fates import NAMES
-from shardline.selection.near_copies import BANDS
 from shardline.selection.rows import Rows, UnitFacts
 from shardline.spec import load_spec
 

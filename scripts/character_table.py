@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-TARGET = Path(__file__).parents[1] / "include/shardline/cleaning/unicode14.npz"
+TARGET = Path(__file__).parents[1] / "include/shardline/fingerprints/unicode14.npz"
 SPACE, MARK, LETTER, UNSPACED = range(4)
 UNSPACED_SCRIPTS = {"CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "YI"}
 

@@ -7,11 +7,11 @@ import pytest
 
 import shardline
 from shardline.catalog import leases
-from shardline.catalog.tables import decode_table
 from shardline.cli import main
 from shardline.errors import ShardlineError
-from shardline.stages import task
+from shardline.runners import task
 from shardline.storage import open_store
+from shardline.storage.arrow_files import decode_table
 from tests.support.project import ROOT, make_rows
 
 ONLY_LATEST = "--keep", 1, "--keep-days", 0

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from shardline.stages.workers import run_all
+from shardline.workers import run_all
 from tests.support.project import BIN, ROOT, make_rows, pairs_of
 
 

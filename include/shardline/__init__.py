@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shardline.catalog.version import open_version
     from shardline.errors import ShardlineError
-    from shardline.stages.runner import build
+    from shardline.runners.local import build
     from shardline.training.accelerated import prepare
     from shardline.training.collators import Collator
     from shardline.training.dataset import load
@@ -33,7 +33,7 @@ _HOMES = {
     "Collator": "shardline.training.collators",
     "Loader": "shardline.training.loader",
     "ShardlineError": "shardline.errors",
-    "build": "shardline.stages.runner",
+    "build": "shardline.runners.local",
     "check_packing": "shardline.training.isolation",
     "for_trainer": "shardline.training.trainers",
     "load": "shardline.training.dataset",

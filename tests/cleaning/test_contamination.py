@@ -3,8 +3,8 @@ import json
 import pyarrow as pa
 import pytest
 
-from shardline.cleaning.contamination import EvaluationNgrams
-from shardline.cleaning.hashing import buffers_of
+from shardline.fingerprints.contamination import EvaluationNgrams
+from shardline.fingerprints.hashing import buffers_of
 
 
 def column(texts):

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from shardline.cleaning.characters import folding
-from shardline.cleaning.hashing import buffers_of, exact_hashes, folded_hashes
-from shardline.cleaning.shingles import ngrams_of, signatures_of
+from shardline.fingerprints.characters import folding
+from shardline.fingerprints.hashing import buffers_of, exact_hashes, folded_hashes
+from shardline.fingerprints.shingles import ngrams_of, signatures_of
 
 
 def hashes(function, *columns):

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from shardline.catalog.tables import decode_table
 from shardline.cleaning.redaction import redact, redact_text
 from shardline.errors import InputError, SpecError
+from shardline.storage.arrow_files import decode_table
 from tests.support.project import as_jsonl, make_rows
 
 EVERYTHING = ["email", "phone", "ip", "card"]

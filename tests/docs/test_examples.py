@@ -13,8 +13,8 @@ import boto3
 import pytest
 import yaml
 
+from shardline.runners.local import build
 from shardline.spec import load_spec
-from shardline.stages.runner import build
 from tests.docs.pages import blocks
 from tests.support.airflow_home import AirflowHome
 from tests.support.project import BIN, ROOT, Project, make_rows

@@ -2,10 +2,10 @@ import io
 from contextlib import nullcontext
 from typing import NamedTuple
 
-from shardline.formats import Column, Holds, Request, read_records
+from shardline.formats import Column, ColumnType, ReadRequest, read_records
 from shardline.spec.source import Layout
 
-COLUMNS = (Column("text"), Column("label", Holds.LABEL))
+COLUMNS = (Column("text"), Column("label", ColumnType.LABEL))
 
 
 class Read(NamedTuple):
@@ -16,7 +16,7 @@ class Read(NamedTuple):
 
 def read(name, content, columns=COLUMNS, block_bytes=1 << 20, plain_text=False, names=None, **layout):
     data = content.encode() if isinstance(content, str) else content
-    request = Request(
+    request = ReadRequest(
         name, lambda: nullcontext(io.BytesIO(data)), columns, Layout(columns=names, **layout), plain_text, block_bytes
     )
     result = Read([], [], [])

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from shardline.formats import Column, Holds
+from shardline.formats import Column, ColumnType
+from shardline.formats.batches import BatchReader
 from shardline.formats.records import BLOCK_BYTES
 from shardline.spec.source import Layout
-from shardline.stages.reading import Reading
 from shardline.storage.listing import list_source
 
 ROWS = 600
@@ -18,7 +18,7 @@ REPEATED = pa.DictionaryArray.from_arrays(np.minimum(np.arange(ROWS), 1), ["shor
 
 
 def batches(path):
-    return Reading([Column("text", Holds.ANYTHING)], Layout(), True).batches(list_source(str(path)).files)
+    return BatchReader([Column("text", ColumnType.ANYTHING)], Layout(), True).batches(list_source(str(path)).files)
 
 
 @pytest.mark.parametrize(

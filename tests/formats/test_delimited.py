@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardline.errors import InputError
-from shardline.formats import Column, Holds
+from shardline.formats import Column, ColumnType
 from tests.formats.reading import COLUMNS, read
 
 ROWS = [("one", "a"), ("two", "b")]
-WITH_NOTE = (*COLUMNS, Column("note", Holds.ANYTHING, required=False))
+WITH_NOTE = (*COLUMNS, Column("note", ColumnType.ANYTHING, required=False))
 
 cell = st.lists(st.sampled_from([*',;\t|"\n \\é🙂', "\r\n", '""', "word", "eight+ bytes"]), max_size=6).map("".join)
 

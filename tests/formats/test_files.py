@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from shardline.errors import InputError
-from shardline.formats import Column, Holds, Request
+from shardline.formats import Column, ColumnType, ReadRequest
 from shardline.formats.peeking import column_names
 from shardline.formats.records import MAX_RECORD_BYTES
 from shardline.spec.source import Layout
@@ -57,7 +57,7 @@ def test_a_record_past_the_limit_is_refused():
 
 def test_parquet():
     table = pa.table({"Body": [{"text": "one"}, None], "label": [1.0, float("nan")], "tags": [["x"], None]})
-    columns = [Column("body.text"), Column("label", Holds.KEY), Column("tags", Holds.ANYTHING)]
+    columns = [Column("body.text"), Column("label", ColumnType.KEY), Column("tags", ColumnType.ANYTHING)]
     assert read("a", as_parquet(table), columns) == ([("one", "1", '["x"]'), (None, None, None)], [1, 2], [])
     with pytest.raises(InputError, match=r"no column 'text'\. Found: 'Body', 'label'"):
         read("a", as_parquet(table))
@@ -69,7 +69,7 @@ def test_parquet():
 def test_parquet_with_a_nested_time_that_python_cannot_hold(time, zone):
     table = pa.table({"times": pa.array([[time]], pa.list_(pa.timestamp("us", zone)))})
     with pytest.raises(InputError, match="'times' holds a value that cannot be read"):
-        read("a", as_parquet(table), [Column("times", Holds.ANYTHING)])
+        read("a", as_parquet(table), [Column("times", ColumnType.ANYTHING)])
 
 
 def test_parquet_with_a_damaged_column_name():
@@ -171,5 +171,5 @@ def test_rubbish_after_the_last_member_is_damage():
 
 
 def test_a_header_may_start_like_parquet():
-    request = Request("a.csv", lambda: nullcontext(io.BytesIO(b"PAR1,text\n1,a\n")), [], Layout())
+    request = ReadRequest("a.csv", lambda: nullcontext(io.BytesIO(b"PAR1,text\n1,a\n")), [], Layout())
     assert column_names(request) == ["PAR1", "text"]

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardline.errors import InputError
-from shardline.formats import Column, Holds
+from shardline.formats import Column, ColumnType
 from tests.formats.reading import read
 
 ONE, TWO = '{"text": "one", "label": "a"}', '{"text": "two", "label": "b"}'
@@ -91,7 +91,7 @@ def test_nan_and_null_are_missing():
 
 
 def test_fields_go_by_dotted_path_and_in_any_case():
-    columns = [Column("body.文"), Column("label"), Column("body", Holds.ANYTHING, required=False)]
+    columns = [Column("body.文"), Column("label"), Column("body", ColumnType.ANYTHING, required=False)]
     content = '{"body": {"\\u6587": "x"}, "Label": "a"}\n{"body.文": "y", "label": "b", "LABEL": "no"}'
     assert read("a.jsonl", content, columns).rows == [("x", "a", '{"\\u6587": "x"}'), ("y", "b", None)]
 

@@ -8,15 +8,16 @@ from itertools import accumulate, chain, pairwise
 import numpy as np
 import pyarrow as pa
 
-from shardline.catalog.manifest import IGNORED
-from shardline.cleaning.characters import KIND_SHIFT, LETTER, POINT_MASK, UNSPACED, folding
-from shardline.cleaning.contamination import EvaluationNgrams
-from shardline.cleaning.hashing import buffers_of, exact_hashes, folded_hashes
 from shardline.cleaning.redaction import redact, redact_text
-from shardline.cleaning.shingles import ngrams_of, signatures_of
+from shardline.fingerprints.characters import KIND_SHIFT, LETTER, POINT_MASK, UNSPACED, folding
+from shardline.fingerprints.contamination import EvaluationNgrams
+from shardline.fingerprints.hashing import buffers_of, exact_hashes, folded_hashes
+from shardline.fingerprints.schema import BANDS
+from shardline.fingerprints.shingles import ngrams_of, signatures_of
+from shardline.kinds.packing import continued, pack_end_to_end, pack_whole
 from shardline.selection.fates import DUPLICATE, NEAR_COPY, NEAR_DUPLICATE, TEST
-from shardline.selection.near_copies import BANDS, BUCKET_ROWS, MOST_DIFFERENCES, Search, set_aside_near_copies
-from shardline.tokenization.packing import continued, pack_end_to_end, pack_whole
+from shardline.selection.near_copies import BUCKET_ROWS, MOST_DIFFERENCES, Search, set_aside_near_copies
+from shardline.spec.shard_schema import IGNORED
 from tests.fuzz.inputs import size, text, texts
 
 _WORD = (1 << 64) - 1

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shardline.errors import ShardlineError
-from shardline.formats import Column, Holds
+from shardline.formats import Column, ColumnType
 from shardline.formats.text_stream import HEAD_BYTES
 from tests.formats.reading import COLUMNS, read
 from tests.formats.test_delimited import WITH_NOTE
@@ -23,7 +23,7 @@ LINE_MARKS = ["\n", "\r", "\r\n", "\n\n", " ", "\t", "\0", "\ufeff"]
 CSV_MARKS = [*LINE_MARKS, *",;|\"'\\", '""', '",', ',"', '"\n', "text", "label", "\ntext,label\n", "---"]
 JSON_MARKS = [*LINE_MARKS, *'{}[]",:\\-.e01', "\\u", "\\ud83d", "\\ude42", '\\"', "null", "NaN", "Infinity", "1e999"]
 JSON_MARKS += ['"text":', '"label":1.0,', '{"text":', "}\n{", "},{", "\\u0074"]
-OTHER_COLUMNS = [COLUMNS, WITH_NOTE, COLUMNS[:1], (Column("note.text"), Column("label", Holds.ANYTHING))]
+OTHER_COLUMNS = [COLUMNS, WITH_NOTE, COLUMNS[:1], (Column("note.text"), Column("label", ColumnType.ANYTHING))]
 
 
 class File(NamedTuple):

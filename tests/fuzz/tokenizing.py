@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 from tokenizers import AddedToken, Tokenizer
 
-from shardline.catalog.manifest import IGNORED
 from shardline.jit import text_buffers
-from shardline.kinds.dialogue import PARTS
+from shardline.kinds.chat.dialogue import PARTS
+from shardline.kinds.masking import Masker, trained_counts
+from shardline.spec.shard_schema import IGNORED
 from shardline.tokenization.cpu import CpuDriver
 from shardline.tokenization.encoder import Encoder
 from shardline.tokenization.kernels.cutting import cut_texts
-from shardline.tokenization.masking import Masker, trained_counts
 from shardline.tokenization.reference import Framing, Reference
 from shardline.tokenization.tables import tables_for
 from tests.fuzz.inputs import size, text, texts

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from shardline.errors import GateError, InputError
-from shardline.kinds.conversations import read_conversation
+from shardline.kinds.chat.conversations import read_conversation
 from tests.kinds.test_generative import SMOL, chat, generative, in_order, trained
 from tests.support.project import auto_tokenizer
 

@@ -7,9 +7,9 @@ import torch
 
 import shardline
 from shardline.errors import GateError, InputError, SpecError
-from shardline.kinds.rendering.template import ChatTemplate
+from shardline.kinds.chat.rendering.template import ChatTemplate
+from shardline.runners.local import build
 from shardline.spec import load_spec
-from shardline.stages.runner import build
 from shardline.training.collators import Collator
 from tests.kinds import templates
 from tests.support.project import ROOT, auto_tokenizer, make_rows

@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardline.cleaning.hashing import buffers_of, folded_hashes
 from shardline.cleaning.trimming import trimmed, trimmed_column
+from shardline.commands.init import guess_spec
 from shardline.errors import GateError
+from shardline.fingerprints.hashing import buffers_of, folded_hashes
 from shardline.formats import Column
 from shardline.spec import load_spec
-from shardline.stages.guessing import guess_spec
 from tests.formats.reading import read
 from tests.support.project import auto_tokenizer
 

@@ -4,7 +4,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardline.tokenization.packing import continued, pack_whole
+from shardline.kinds.packing import continued, pack_whole
 
 
 def packed(lengths, max_length):

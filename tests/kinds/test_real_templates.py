@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 from transformers.utils.chat_template_utils import render_jinja_template
 
-from shardline.kinds.conversations import read_conversation
-from shardline.kinds.rendering import Renderer
+from shardline.kinds.chat.conversations import read_conversation
+from shardline.kinds.chat.rendering import Renderer
 from shardline.reasons import Reason
 
 PATHS = sorted(Path(find_spec("trl").origin).with_name("chat_templates").glob("*.jinja"))

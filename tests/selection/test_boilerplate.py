@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 from shardline.catalog.claims import read_ledger
-from shardline.cleaning.hashing import buffers_of
-from shardline.cleaning.shingles import pairs_of, signatures_from, signatures_of
+from shardline.fingerprints.hashing import buffers_of
+from shardline.fingerprints.shingles import pairs_of, signatures_from, signatures_of
 from shardline.storage import open_store
 from tests.support.gates import NO_GATES
 

@@ -9,12 +9,12 @@ import pytest
 
 from shardline.catalog.garbage import collect_garbage
 from shardline.catalog.history import roll_back
-from shardline.catalog.tables import decode_table
 from shardline.errors import DatasetError, SpecError
 from shardline.kinds.classification import ClassificationKind
-from shardline.spec.operating import Retention
+from shardline.spec.airflow import Retention
 from shardline.stages import select as select_stage
 from shardline.storage import open_store
+from shardline.storage.arrow_files import decode_table
 from tests.support.gates import NO_GATES
 from tests.support.project import WORDS, make_rows
 
@@ -200,6 +200,6 @@ def test_a_record_keeps_its_split_when_another_text_is_read_from_it(project, mon
         sieve.frame["text"] = sieve.frame["text"].str[::-1]
 
     monkeypatch.setattr(ClassificationKind, "parse", as_a_later_release_might)
-    monkeypatch.setattr("shardline.stages.keys.CLEAN_VERSION", 99)
+    monkeypatch.setattr("shardline.artifacts.keys.CLEAN_VERSION", 99)
     assert not project.build().unchanged
     assert splits() == before

@@ -5,7 +5,7 @@ import pytest
 
 import shardline
 from shardline.errors import GateError, InputError
-from shardline.selection.weights import class_weights, pos_weights
+from shardline.labels.weights import class_weights, pos_weights
 from shardline.spec.splitting import Balance
 from tests.support.project import make_rows
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks.near_copies import found_among, found_share
+from shardline.fingerprints.schema import BANDS
 from shardline.selection.fates import NEAR_COPY, TEST, VALIDATION
-from shardline.selection.near_copies import BANDS, Search, set_aside_near_copies
+from shardline.selection.near_copies import Search, set_aside_near_copies
 
 
 def test_recall_at_a_similarity_of_nine_tenths():

@@ -125,7 +125,7 @@ def test_rows_are_shuffled_by_the_seed(tmp_path):
 
 
 def test_a_large_file_is_cut_into_bounded_shards(project, monkeypatch):
-    monkeypatch.setattr("shardline.stages.grouping.UNIT_BYTES", 4 << 20)
+    monkeypatch.setattr("shardline.artifacts.grouping.UNIT_BYTES", 4 << 20)
     rows = [{"text": f"{number} {'word ' * 2000}".strip(), "label": "x"} for number in range(2000)]
     assert project.write("big.jsonl", rows).set(split={"near_copies": "keep"}).build().units.built == 3
     assert project.pairs() == pairs_of(rows)

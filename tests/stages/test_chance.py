@@ -8,7 +8,7 @@ import pytest
 
 from shardline.gates import labels, tokens
 from shardline.gates.evidence import Evidence, NewLabels, Tally
-from shardline.spec.operating import Gates
+from shardline.spec.gates import Gates
 
 LIMITS, DAY = Gates(), date(2026, 1, 1)
 

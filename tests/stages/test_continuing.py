@@ -8,7 +8,7 @@ import pytest
 
 from shardline.catalog.version import manifests
 from shardline.errors import ShardlineError
-from shardline.stages.task import run_stage
+from shardline.runners.task import run_stage
 from shardline.storage import open_store
 from tests.support.project import as_jsonl, make_rows
 

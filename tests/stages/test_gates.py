@@ -88,5 +88,5 @@ def test_a_failed_build_lists_every_record_that_it_set_aside(project):
 
 def test_a_new_release_does_not_judge_published_days_again(project, monkeypatch):
     project.write_day(1, as_jsonl(NEW) + "{broken\n" * 20).set(gates={"max_rejected": 0.2}).build()
-    monkeypatch.setattr("shardline.stages.keys.CLEAN_VERSION", 99)
+    monkeypatch.setattr("shardline.artifacts.keys.CLEAN_VERSION", 99)
     assert project.set(gates={"max_rejected": 0.05}).write_day(2, make_rows(200, 2)).build().units.built == 2

@@ -6,7 +6,7 @@ from shardline.catalog.garbage import collect_garbage
 from shardline.catalog.history import roll_back
 from shardline.catalog.pointer import hold_at
 from shardline.errors import InputError
-from shardline.spec.operating import Retention
+from shardline.spec.airflow import Retention
 from shardline.storage import open_store
 from tests.support.project import make_rows, pairs_of
 

@@ -5,10 +5,10 @@ import pytest
 
 from shardline.catalog.leases import Lease
 from shardline.errors import SpecError
+from shardline.runners import task
+from shardline.runners.local import build
 from shardline.spec import load_spec
-from shardline.stages import task
 from shardline.stages.plan import awaited
-from shardline.stages.runner import build
 from shardline.storage import open_store
 from tests.support import servers
 from tests.support.project import Project, make_rows, pairs_of
@@ -33,7 +33,7 @@ def test_new_late_replaced_and_deleted_files_are_picked_up_and_nothing_else_is_d
 def test_a_touched_file_is_read_but_not_tokenized_again(project, monkeypatch):
     project.write("a.csv", make_rows(30)).build()
     os.utime(f"{project.raw}/a.csv", (0, 0))
-    monkeypatch.delattr("shardline.stages.tokenize_unit.UnitTokenizer")
+    monkeypatch.delattr("shardline.stages.tokenize.unit.UnitTokenizer")
     assert units(project.build()) == (1, 0)
 
 

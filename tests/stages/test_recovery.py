@@ -11,8 +11,8 @@ from shardline.catalog.history import roll_back
 from shardline.catalog.manifest import FIRST
 from shardline.catalog.verifying import problems_of
 from shardline.errors import DatasetError, GateError, SpecError
-from shardline.spec.operating import Retention
-from shardline.stages import task
+from shardline.runners import task
+from shardline.spec.airflow import Retention
 from shardline.storage import open_store
 from tests.support.project import make_rows
 

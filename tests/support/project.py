@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 
 import shardline
+from shardline.runners.local import build
 from shardline.spec import load_spec
-from shardline.stages.runner import build
 from shardline.storage import open_store
 
 ROOT = Path(__file__).parents[2]

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from shardline.kinds.dialogue import CHAT_FRAMING
+from shardline.kinds.chat.dialogue import CHAT_FRAMING
 from shardline.tokenization.engines import GPU_WORTH_BYTES_PER_CORE, choose_driver
 from shardline.tokenization.kernels.word_cache import empty_cache
 from shardline.tokenization.reference import Framing, Reference

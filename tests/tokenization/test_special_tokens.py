@@ -4,7 +4,7 @@ from transformers import AutoTokenizer
 
 from shardline.errors import GateError, SpecError
 from shardline.spec.model import Tokenizer
-from shardline.tokenization.pinning import pin_tokenizer
+from shardline.tokenization.resolving import resolve_tokenizer
 from tests.support.project import DISTILBERT, auto_tokenizer, make_rows
 
 SMOL, T5 = "HuggingFaceTB/SmolLM2-135M-Instruct", "google-t5/t5-small"
@@ -106,7 +106,7 @@ def test_added_tokens_are_in_the_rows_and_in_the_stored_tokenizer(project, with_
 
 def test_a_listed_token_must_exist():
     with pytest.raises(SpecError, match=r"no special token '<s>'.*add_tokens"):
-        pin_tokenizer(Tokenizer(name=SMOL, parse_special_tokens=["<s>"]))
+        resolve_tokenizer(Tokenizer(name=SMOL, parse_special_tokens=["<s>"]))
 
 
 @pytest.mark.parametrize(("name", "kind"), [(T5, "instruction"), (T5, "chat"), ("facebook/bart-large-cnn", "chat")])

@@ -33,7 +33,7 @@ class StageProcess:
         with TemporaryDirectory(prefix="shardline-") as folder:
             result = Path(folder, "result.json")
             with subprocess.Popen(
-                [sys.executable, "-u", "-P", "-m", "shardline.stages.task", json.dumps(request), result],
+                [sys.executable, "-u", "-P", "-m", "shardline.runners.task", json.dumps(request), result],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

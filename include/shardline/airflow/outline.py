@@ -11,7 +11,7 @@ from croniter import croniter
 
 from shardline.errors import SpecError
 from shardline.spec import Spec, load_spec
-from shardline.spec.operating import Airflow
+from shardline.spec.airflow import Airflow
 from shardline.spec.salvage import salvage
 
 _NIGHTLY = Spec.model_fields["schedule"].default

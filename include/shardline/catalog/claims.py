@@ -5,9 +5,8 @@ A ledger only grows. A consent to move rows starts a new one, named after the ve
 
 from collections.abc import Iterable
 
-from shardline.catalog import mutable
 from shardline.frozen import Frozen
-from shardline.storage import Store
+from shardline.storage import Store, json_files
 
 FOLDER = "claims"
 
@@ -59,14 +58,14 @@ def ledger_key(since: str) -> str:
 
 
 def read_ledger(store: Store, since: str) -> Ledger | None:
-    return mutable.read(store, ledger_key(since), Ledger)
+    return json_files.read(store, ledger_key(since), Ledger)
 
 
 def replace_ledger(store: Store, since: str, old: Ledger | None, new: Ledger) -> bool:
     """False if another build has made claims of its own since `old` was read."""
     return (
         new == old
-        or mutable.update(store, ledger_key(since), Ledger, lambda now: now if now and now != old else new) == new
+        or json_files.update(store, ledger_key(since), Ledger, lambda now: now if now and now != old else new) == new
     )
 
 

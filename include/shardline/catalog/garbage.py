@@ -15,7 +15,7 @@ from shardline.catalog.recovery import sound_pointer
 from shardline.catalog.version import manifest_key, manifests, memo_key
 from shardline.errors import TransientError
 from shardline.frozen import Frozen
-from shardline.spec.operating import Retention
+from shardline.spec.airflow import Retention
 from shardline.storage import Store
 
 _KEYS_AT_ONCE = 1000

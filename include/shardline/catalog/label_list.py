@@ -6,11 +6,10 @@ The file lets builds that run at once agree. Where it is lost, damaged or out of
 from collections.abc import Callable
 from functools import cache, partial
 
-from shardline.catalog import mutable
 from shardline.catalog.version import manifests
 from shardline.errors import DatasetError
 from shardline.frozen import Frozen
-from shardline.storage import Store
+from shardline.storage import Store, json_files
 
 KEY = "labels.json"
 
@@ -20,7 +19,7 @@ class LabelList(Frozen):
 
 
 def stored_labels(store: Store) -> list[str] | None:
-    stored = mutable.read(store, KEY, LabelList)
+    stored = json_files.read(store, KEY, LabelList)
     return stored.labels if stored else None
 
 
@@ -41,11 +40,11 @@ def extend_labels(store: Store, published: list[str], missing_from: Callable[[li
             known = _continuing(all_published(), known)
         return LabelList(labels=known + missing_from(known))
 
-    return mutable.update(store, KEY, LabelList, extend, replace_damaged=True).labels
+    return json_files.update(store, KEY, LabelList, extend, replace_damaged=True).labels
 
 
 def _longest_published(store: Store, of_latest: list[str]) -> list[str]:
-    lists = (each.class_weights.labels for each in manifests(store) if each.class_weights)
+    lists = (each.labels for each in manifests(store) if each.labels)
     return max((_continuing(of_latest, labels) for labels in lists), key=len, default=of_latest)
 
 

@@ -12,11 +12,10 @@ from datetime import UTC, datetime, timedelta
 from logging import getLogger
 from typing import Literal
 
-from shardline.catalog import mutable
 from shardline.catalog.clock import CLOCK_SKEW
 from shardline.errors import ShardlineError
 from shardline.frozen import Frozen
-from shardline.storage import Store
+from shardline.storage import Store, json_files
 
 Holder = Literal["build", "gc"]
 TERMS: dict[Holder, timedelta] = {"build": timedelta(hours=1), "gc": timedelta(minutes=15)}
@@ -77,5 +76,5 @@ class Lease:
 
 
 def live_leases(store: Store, holder: Holder) -> dict[str, datetime]:
-    terms = {entry.key: mutable.read(store, entry.key, _Term) for entry in store.list(f"leases/{holder}-")}
+    terms = {entry.key: json_files.read(store, entry.key, _Term) for entry in store.list(f"leases/{holder}-")}
     return {key: term.expires for key, term in terms.items() if term and term.expires > datetime.now(UTC)}

@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 from shardline.frozen import Frozen
 from shardline.spec.base import SPLITS, SplitName
+from shardline.spec.shard_schema import ShardSchema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FEATURES: frozenset[str] = frozenset()
+"""Those additions to format 2 that this release can read."""
 FIRST = "first"
-IGNORED = -100
-"""The label of a token that is not trained on."""
 
 
 class SourceFile(Frozen):
@@ -112,7 +113,7 @@ class TokenStats(Frozen):
 class UnitRecord(Frozen):
     """What one unit of input gave, kept so that later builds can tell new input from old."""
 
-    key: str
+    bundle_key: str
     day: date | None
     rows: RowCounts
     classes: dict[int, int]
@@ -131,22 +132,26 @@ class Verdict(Frozen):
     """The shares that were waived, which later versions may keep."""
 
 
-class Manifest(Frozen):
+class Manifest(ShardSchema):
     format_version: int = FORMAT_VERSION
+    """As it is stored."""
+    needs: list[str] = []
+    """The additions to that format without which a reader would get wrong rows."""
     id: str
     name: str
     data_date: date
     planned_at: datetime
     spec: dict[str, Any]
     """Not a Spec, so that a version still opens after the spec's keys change."""
-    cleaning: str
-    """A hash of the settings and hooks by which records were read and cleaned."""
+    cleaning: str | None
+    """A hash of the settings and hooks by which records were read and cleaned, if it is known."""
     split_settings: dict[str, Any]
     splits_since: str = FIRST
     """The version after which rows last moved between splits, by consent."""
     tokenizer: TokenizerFacts
     max_length: int
-    columns: list[str]
+    labels: list[str]
+    """Class names by id."""
     rows: RowCounts
     rewritten: dict[str, int]
     """Texts that each cleaning rule changed."""
@@ -176,18 +181,10 @@ class Manifest(Frozen):
         return str(self.spec["task"]["kind"])
 
     @property
-    def packed(self) -> bool:
-        return "seq_lengths" in self.columns
-
-    @property
     def fill_rate(self) -> float | None:
         """Of packed rows, the share of `max_length` that they use."""
         rows = sum(shard.rows for shard in self.shards)
         return self.tokens / (rows * self.max_length) if self.packed else None
-
-    @property
-    def multi_label(self) -> bool:
-        return bool(self.spec["task"].get("multi_label"))
 
     @property
     def files(self) -> list[str]:

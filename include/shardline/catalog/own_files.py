@@ -20,7 +20,7 @@ _NAMES_BY_FOLDER = {
     "cache/[^/]+": rf"{_HASH}(\.json)?",
     "cache/memos": r"[0-9a-f]{12}\.json",
     "cache/doctor": _TOKEN,
-    f"cache/runs/{_RUN}": r"(plan|work|manifest)\.json|outdated",
+    f"cache/runs/{_RUN}": r"(plan|tokenizeplan|work|manifest)\.json|outdated",
 }
 _DRAFT = rf"\.{_TOKEN}\.draft"
 _OURS_BY_NAME = re.compile(

@@ -2,10 +2,9 @@
 
 from datetime import date, datetime
 
-from shardline.catalog import mutable
 from shardline.errors import DatasetError
 from shardline.frozen import Frozen
-from shardline.storage import Store
+from shardline.storage import Store, json_files
 
 KEY = "latest.json"
 
@@ -23,7 +22,7 @@ class Pointer(Frozen):
 
 def read_pointer(store: Store) -> Pointer | None:
     try:
-        return mutable.read(store, KEY, Pointer)
+        return json_files.read(store, KEY, Pointer)
     except DatasetError as error:  # a backup would hide the versions published since
         raise DatasetError(
             f"{store.uri(KEY)} is damaged, or not Shardline's. Delete it and build, which writes it again."
@@ -54,7 +53,7 @@ def advance(store: Store, candidate: Pointer, contested: bool) -> Pointer:
             return candidate.model_copy(update={"run": current.run}) if contested else current
         return candidate
 
-    return mutable.update(store, KEY, Pointer, choose)
+    return json_files.update(store, KEY, Pointer, choose)
 
 
 def hold_at(store: Store, version: str | None) -> Pointer:
@@ -65,4 +64,4 @@ def hold_at(store: Store, version: str | None) -> Pointer:
         newest = current.held_back or current.version
         return current.model_copy(update={"version": version or newest, "held_back": version and newest, "run": ""})
 
-    return mutable.update(store, KEY, Pointer, choose)
+    return json_files.update(store, KEY, Pointer, choose)

@@ -2,11 +2,10 @@
 
 from datetime import UTC, date, datetime
 
-from shardline.catalog import mutable
 from shardline.catalog.clock import is_future
 from shardline.catalog.pointer import KEY, Pointer, read_pointer, require_pointer
 from shardline.catalog.version import manifests, read_manifest
-from shardline.storage import Store
+from shardline.storage import Store, json_files
 
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -17,7 +16,7 @@ def sound_pointer(store: Store) -> Pointer | None:
 
 
 def mend_pointer(store: Store) -> Pointer:
-    return mutable.update(store, KEY, Pointer, lambda stored: require_pointer(store, as_it_should_be(store, stored)))
+    return json_files.update(store, KEY, Pointer, lambda stored: require_pointer(store, as_it_should_be(store, stored)))
 
 
 def as_it_should_be(store: Store, stored: Pointer | None) -> Pointer | None:

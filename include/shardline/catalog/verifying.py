@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from shardline.catalog.label_list import stored_labels
 from shardline.catalog.manifest import Shard, StoredFile
-from shardline.catalog.tables import decode_table
 from shardline.catalog.version import Version
 from shardline.errors import DatasetError
 from shardline.machine import usable_cores
+from shardline.storage.arrow_files import decode_table
 
 
 def problems_of(version: Version) -> Iterator[str]:

@@ -6,13 +6,16 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, override
 
-from shardline.catalog import mutable
-from shardline.catalog.manifest import FORMAT_VERSION, Manifest, Shard, StoredFile
+from pydantic_core import from_json
+
+from shardline.catalog.format_1 import from_format_1
+from shardline.catalog.manifest import FEATURES, FORMAT_VERSION, Manifest, Shard, StoredFile
 from shardline.catalog.pointer import read_pointer, require_pointer
 from shardline.errors import DatasetError
 from shardline.frozen import Frozen
-from shardline.storage import Store, open_store
+from shardline.storage import Store, json_files, open_store
 from shardline.storage.base import Data
+from shardline.wording import some
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,6 +25,7 @@ VERSION_ID = re.compile(r"\d{4}-\d\d-\d\d-[0-9a-f]{12}")
 
 class _Format(Frozen):
     format_version: int
+    needs: list[str] = []
 
 
 def content_hash(version: str) -> str:
@@ -42,9 +46,16 @@ def read_manifest(store: Store, version: str) -> Manifest | None:
     key = manifest_key(version)
     if not VERSION_ID.fullmatch(version) or (data := store.read(key)) is None:
         return None
-    if (found := mutable.parse(store, key, _Format, data).format_version) > FORMAT_VERSION:
-        raise DatasetError(f"{store.uri(key)} has format {found}, which is newer than this release. Upgrade Shardline.")
-    return mutable.parse(store, key, Manifest, data)
+    stated = json_files.parse(store, key, _Format, data)
+    if (unknown := sorted(set(stated.needs) - FEATURES)) or stated.format_version > FORMAT_VERSION:
+        what = f"format {stated.format_version}" + (f" with {some(unknown)}" if unknown else "")
+        raise DatasetError(f"{store.uri(key)} has {what}, which is newer than this release. Upgrade Shardline.")
+    if stated.format_version == FORMAT_VERSION:
+        return json_files.parse(store, key, Manifest, data)
+    try:
+        return from_format_1(from_json(data))
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise json_files.damaged(store, key) from error
 
 
 def version_ids(store: Store) -> list[str]:
@@ -75,8 +86,8 @@ class Version:
 
     @property
     def labels(self) -> list[str]:
-        """Class names by id. Empty unless the task is classification."""
-        return list(self.manifest.class_weights.labels) if self.manifest.class_weights else []
+        """Class names by id. Empty unless the task has classes."""
+        return list(self.manifest.labels)
 
     def class_weights(self, resample: bool = True) -> list[float]:
         """Weights by class id, for the train split that `load` gives with the same `resample`."""
@@ -103,7 +114,8 @@ class Version:
 
     def rejects(self) -> pa.Table:
         """Every record that was set aside: `file`, `line`, `reason` and `record`."""
-        from shardline.catalog.tables import REJECTS, decode_table, sorted_rejects
+        from shardline.catalog.tables import REJECTS, sorted_rejects
+        from shardline.storage.arrow_files import decode_table
 
         return sorted_rejects(
             [REJECTS.empty_table(), *(decode_table(self.read(file)) for file in self.manifest.rejects)]

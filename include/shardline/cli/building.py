@@ -4,16 +4,16 @@ from datetime import date
 
 from shardline.cli.summaries import say_contents
 from shardline.cli.terminal import report_progress, say, say_json, say_table
+from shardline.commands.doctor import examine
+from shardline.commands.plan import forecast
 from shardline.errors import EXIT_PERMANENT
+from shardline.runners import local
 from shardline.spec import load_spec
-from shardline.stages import runner
-from shardline.stages.doctor import examine
-from shardline.stages.forecast import forecast
 from shardline.wording import counted, size_of, some
 
 
 def build(spec: str, day: date | None, as_json: bool) -> None:
-    summary = runner.build(load_spec(spec), day, report_progress())
+    summary = local.build(load_spec(spec), day, report_progress())
     if as_json:
         say_json(summary)
         return

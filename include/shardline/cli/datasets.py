@@ -15,7 +15,7 @@ from shardline.catalog.version import Version, manifests, open_version
 from shardline.cli.summaries import say_contents
 from shardline.cli.terminal import report_progress, say, say_json, say_table
 from shardline.errors import DatasetError
-from shardline.spec.operating import Retention
+from shardline.spec.airflow import Retention
 from shardline.storage import open_store
 from shardline.wording import counted, size_of, some
 

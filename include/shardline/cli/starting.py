@@ -5,10 +5,10 @@ from itertools import groupby
 from pathlib import Path
 
 from shardline.cli.terminal import say, say_json, say_table
+from shardline.commands.init import guess_spec
+from shardline.commands.preview import preview_rows
 from shardline.errors import SpecError
 from shardline.spec import load_spec
-from shardline.stages import previewing
-from shardline.stages.guessing import guess_spec
 
 _BATCH_COLUMNS = 14
 _REJECTS = 10
@@ -33,7 +33,7 @@ def init(source: str, output: str | None, as_json: bool) -> None:
 
 
 def preview(spec: str, rows: int, as_json: bool) -> None:
-    seen = previewing.preview(load_spec(spec), rows)
+    seen = preview_rows(load_spec(spec), rows)
     if as_json:
         examples = [each._asdict() | {"tokens": [token._asdict() for token in each.tokens]} for each in seen.examples]
         return say_json(seen._asdict() | {"examples": examples})

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from pydantic_core import to_json
 
-from shardline.stages.run import Progress, logged_progress
+from shardline.artifacts.run import Progress, logged_progress
 from shardline.wording import PrintableFormatter, one_line
 
 

@@ -7,11 +7,11 @@ from shardline.formats.delimited import read_delimited
 from shardline.formats.json_records import STARTS_LIKE_JSON, read_json
 from shardline.formats.parquet import is_parquet, read_parquet
 from shardline.formats.plain import read_plain
-from shardline.formats.records import Column, Holds, Records, Reject, Request
+from shardline.formats.records import Column, ColumnType, ReadRequest, Records, Reject
 from shardline.formats.source_code import is_named_as_code, suffix_of
 from shardline.formats.text_stream import TextStream
 
-__all__ = ["Column", "Holds", "Records", "Reject", "Request", "read_records"]
+__all__ = ["Column", "ColumnType", "ReadRequest", "Records", "Reject", "read_records"]
 
 Reader = Callable[[TextStream], Iterator[Records]]
 
@@ -24,7 +24,7 @@ _READERS: dict[str, Reader] = {
 }
 
 
-def read_records(request: Request) -> Iterator[Records]:
+def read_records(request: ReadRequest) -> Iterator[Records]:
     """Every record of one file, in order."""
     with request.open() as file:
         if is_parquet(file):
@@ -35,7 +35,7 @@ def read_records(request: Request) -> Iterator[Records]:
             yield from _reader_for(request, stream.head)(stream)
 
 
-def _reader_for(request: Request, head: bytes) -> Reader:
+def _reader_for(request: ReadRequest, head: bytes) -> Reader:
     if (suffix := suffix_of(request.uri)) in _READERS:
         return _READERS[suffix]
     may_be_plain = request.plain_text and not (request.layout.columns or request.layout.delimiter)

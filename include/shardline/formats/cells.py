@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.formats.records import Column, Holds, Records, Reject
+from shardline.formats.records import Column, ColumnType, Records, Reject
 from shardline.formats.text_stream import TextStream
 from shardline.jit import Array, at, kernel, lowest_bit, places_of, put, read_character, scratch, step
 from shardline.reasons import Reason
@@ -169,7 +169,7 @@ def collect(
         _copy_cells(stream.text, stream.words, cells, number, quote, escape, data, offsets)
         valid = np.packbits(kinds > NULL, bitorder="little")
         array = pa.Array.from_buffers(pa.large_string(), len(cells), list(map(pa.py_buffer, (valid, offsets, data))))
-        if column.holds in (Holds.KEY, Holds.LABEL) and (numbers := kinds == NUMBER).any():
+        if column.type in (ColumnType.KEY, ColumnType.LABEL) and (numbers := kinds == NUMBER).any():
             array = _with_plain_numbers(array, numbers)
         arrays.append(array)
     return Records(records[:, LINE].copy(), arrays, rejects, raw_bytes)

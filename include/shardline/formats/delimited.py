@@ -11,7 +11,7 @@ from shardline.formats import delimited_scan as scan
 from shardline.formats.delimited_scan import Dialect
 from shardline.formats.header import Header, find_header
 from shardline.formats.preamble import rejects_above
-from shardline.formats.records import Holds, Records
+from shardline.formats.records import ColumnType, Records
 from shardline.formats.repeated_headers import flag_headers
 from shardline.formats.text_stream import TextStream, open_text
 from shardline.jit import Array, padded
@@ -81,7 +81,7 @@ def _dialect(stream: TextStream, header: Header, column_of: Array) -> tuple[Dial
     # A stray delimiter shifts cells right. That shows only if the last cell is one that is never empty.
     widest = _ANY_WIDTH if named - 1 in wanted and wanted[named - 1].required else len(header.names)
     label_field = next(
-        (field for field, column in wanted.items() if column.holds is Holds.LABEL and not layout.quote), -1
+        (field for field, column in wanted.items() if column.type is ColumnType.LABEL and not layout.quote), -1
     )
     dialect = Dialect(
         ord(header.delimiter), quote, escape, header.lone_cr_ends_line, len(header.names), named, widest, label_field

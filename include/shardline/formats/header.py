@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from shardline.errors import InputError
-from shardline.formats.records import Request, fold_name
+from shardline.formats.records import ReadRequest, fold_name
 
 LINES_SEARCHED = 200
 _TALLEST_HEADER = 20
@@ -27,7 +27,7 @@ class Header(NamedTuple):
     quoted: bool
 
 
-def find_header(request: Request, head: bytes, usual_delimiter: str) -> Header:
+def find_header(request: ReadRequest, head: bytes, usual_delimiter: str) -> Header:
     layout = request.layout
     delimiters = layout.delimiter or usual_delimiter + _DELIMITERS.replace(usual_delimiter, "")
     if layout.columns:
@@ -48,7 +48,7 @@ def find_header(request: Request, head: bytes, usual_delimiter: str) -> Header:
     raise request.lacks(missing, closest, fix="set source.columns if the file has no header, ")
 
 
-def _declared_header(request: Request, names: list[str], head: bytes, delimiters: str) -> Header:
+def _declared_header(request: ReadRequest, names: list[str], head: bytes, delimiters: str) -> Header:
     if missing := [name for name in request.required if request.position_of(name, names) is None]:
         raise request.lacks(missing, names, fix="add them to source.columns, ")
     lines = [line for line, _ in _lines(head)]
@@ -82,7 +82,7 @@ def _lines(head: bytes, start: int = 0) -> Iterator[tuple[str, re.Match[bytes]]]
         yield match[1][: 1 << 17].decode(errors="ignore"), match
 
 
-def _cells(request: Request, line: str, delimiter: str) -> list[str]:
+def _cells(request: ReadRequest, line: str, delimiter: str) -> list[str]:
     quote = request.layout.quote or '"'
     if quote == "none" or quote not in line:
         return line.split(delimiter)

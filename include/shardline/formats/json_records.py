@@ -11,7 +11,7 @@ import numpy as np
 from shardline.errors import InputError
 from shardline.formats import cells as c
 from shardline.formats import json_scan
-from shardline.formats.records import MESSAGE_LIST, Column, Holds, Records
+from shardline.formats.records import MESSAGE_LIST, Column, ColumnType, Records
 from shardline.formats.text_stream import TextStream
 from shardline.jit import Array
 
@@ -62,7 +62,7 @@ def read_json(stream: TextStream) -> Iterator[Records]:
 
 def _refuse_other_nesting(stream: TextStream, records: Array, cells: Array, columns: Sequence[Column]) -> None:
     """Once it is text, a list that holds no messages could not be told from an answer that is written in JSON."""
-    for number in (number for number, column in enumerate(columns) if column.holds is Holds.MESSAGES):
+    for number in (number for number, column in enumerate(columns) if column.type is ColumnType.MESSAGES):
         for row in np.flatnonzero((cells[:, number, 2] == c.NESTED) & (records[:, c.FAULT] == 0)):
             if not MESSAGE_LIST.match(stream.text[cells[row, number, 0] : cells[row, number, 1]].tobytes().decode()):
                 records[row, c.FAULT] = c.WRONG_TYPE

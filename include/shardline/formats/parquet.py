@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from shardline.errors import InputError
 from shardline.formats.json_text import json_column
-from shardline.formats.records import Column, Holds, Records, Request
+from shardline.formats.records import Column, ColumnType, ReadRequest, Records
 
 _MAGIC = re.compile(rb"PAR1[\x00-\x1f]")  # a header line may start with the letters alone
 _DAMAGE = (pa.ArrowException, OSError, UnicodeDecodeError)
@@ -26,14 +26,14 @@ def is_parquet(file: BinaryIO) -> bool:
     return _MAGIC.match(start) is not None
 
 
-def parquet_columns(request: Request, file: BinaryIO) -> list[str]:
+def parquet_columns(request: ReadRequest, file: BinaryIO) -> list[str]:
     try:
         return list(pq.read_schema(file).names)
     except _DAMAGE as error:
         raise request.damaged(error) from error
 
 
-def read_parquet(request: Request, file: BinaryIO) -> Iterator[Records]:
+def read_parquet(request: ReadRequest, file: BinaryIO) -> Iterator[Records]:
     try:
         parquet = pq.ParquetFile(file)
         names = _flat(parquet.schema_arrow.empty_table()).column_names
@@ -116,9 +116,9 @@ def _holds_messages(kind: pa.DataType) -> bool:
     return item != kind and pa.types.is_struct(item) and not {"role", "from"}.isdisjoint(item.names)
 
 
-def _as_text(request: Request, column: Column, values: pa.Array) -> pa.Array:
+def _as_text(request: ReadRequest, column: Column, values: pa.Array) -> pa.Array:
     if pa.types.is_nested(values.type):
-        if column.holds is not Holds.ANYTHING and not (column.may_nest and _holds_messages(values.type)):
+        if column.type is not ColumnType.ANYTHING and not (column.may_nest and _holds_messages(values.type)):
             raise InputError(f"{request.uri}: the column {column.name!r} holds {values.type}. Name a column of text.")
         try:
             nested = values.to_pylist()

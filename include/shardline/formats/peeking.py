@@ -9,14 +9,14 @@ from itertools import islice
 
 from shardline.formats.json_records import STARTS_LIKE_JSON, field_paths
 from shardline.formats.parquet import is_parquet, parquet_columns
-from shardline.formats.records import Request
+from shardline.formats.records import ReadRequest
 from shardline.formats.text_stream import TextStream
 
 _LINES = 50
 _LONGEST_NAME_WORDS = 5
 
 
-def column_names(request: Request) -> list[str]:
+def column_names(request: ReadRequest) -> list[str]:
     """Empty for plain text."""
     with request.open() as file:
         if is_parquet(file):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from shardline.errors import InputError
 from shardline.formats.header import Header
-from shardline.formats.records import Reject, Request
+from shardline.formats.records import ReadRequest, Reject
 from shardline.reasons import Reason
 
 _MOST_NOTES = 20
@@ -25,7 +25,7 @@ class _Row(NamedTuple):
         return sum(bool(cell.strip()) for cell in self.cells)
 
 
-def rejects_above(request: Request, head: bytes, header: Header) -> list[Reject]:
+def rejects_above(request: ReadRequest, head: bytes, header: Header) -> list[Reject]:
     """The few lines that could be notes or records. Raises InputError if there is a table of them."""
     rows = [row for row in _rows(request, head[: header.start], header) if row.filled]
     rows = [row for row in rows if not (row.text.startswith("# ") and row.filled < max(2, len(header.names)))]
@@ -45,7 +45,7 @@ def _is_title(row: _Row, header: Header, row_count: int) -> bool:
     return is_prose and not header.names[1].startswith(" ")
 
 
-def _rows(request: Request, above: bytes, header: Header) -> Iterator[_Row]:
+def _rows(request: ReadRequest, above: bytes, header: Header) -> Iterator[_Row]:
     lines = re.findall(r"[^\r\n]*(?:\r*\n|\r)", above.decode())
     quote = None if request.layout.quote == "none" else request.layout.quote or '"'
     reader, start = csv.reader(lines, delimiter=header.delimiter, quotechar=quote), 0
@@ -57,7 +57,7 @@ def _rows(request: Request, above: bytes, header: Header) -> Iterator[_Row]:
         raise _table_above(request, start + 1, header) from None
 
 
-def _table_above(request: Request, line: int, header: Header) -> InputError:
+def _table_above(request: ReadRequest, line: int, header: Header) -> InputError:
     return InputError(
         f"{request.uri} has records from line {line}, above its header on line {header.lines}. Move the header to "
         "the top, or delete the lines above it if they are notes. If no file starts with a header, set source.columns."

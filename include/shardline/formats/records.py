@@ -20,7 +20,7 @@ _SPEAKERS = "system|developer|user|human|assistant|gpt"
 MESSAGE_LIST = re.compile(rf"""\s*\[\s*\{{(?=.*?["'](?:role|from)["']\s*:\s*["'](?:{_SPEAKERS})["'])""", re.DOTALL)
 
 
-class Holds(Enum):
+class ColumnType(Enum):
     """What a column may hold. Whatever it is arrives as text."""
 
     TEXT = "text"
@@ -36,12 +36,12 @@ class Holds(Enum):
 
 class Column(NamedTuple):
     name: str
-    holds: Holds = Holds.TEXT
+    type: ColumnType = ColumnType.TEXT
     required: bool = True
 
     @property
     def may_nest(self) -> bool:
-        return self.holds in (Holds.MESSAGES, Holds.ANYTHING)
+        return self.type in (ColumnType.MESSAGES, ColumnType.ANYTHING)
 
 
 class Reject(NamedTuple):
@@ -60,7 +60,7 @@ class Records(NamedTuple):
 
 
 @dataclass
-class Request:
+class ReadRequest:
     uri: str
     open: Callable[[], AbstractContextManager[BinaryIO]]
     columns: Sequence[Column]

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.errors import InputError
-from shardline.formats.records import MAX_RECORD_BYTES, Request
+from shardline.formats.records import MAX_RECORD_BYTES, ReadRequest
 from shardline.jit import Array, padded, scratch
 
 HEAD_BYTES = 1 << 20
@@ -28,7 +28,7 @@ _UNREADABLE = {b"PK\x03\x04": "a zip archive or workbook", b"\xfd7zXZ": "xz data
 class TextStream:
     """`text[:size]` is the unread part of the window. It starts on line `line`, and is the last if `final`."""
 
-    def __init__(self, request: Request, file: BinaryIO) -> None:
+    def __init__(self, request: ReadRequest, file: BinaryIO) -> None:
         self.request = request
         self.line = 1
         self.size = 0
@@ -111,12 +111,12 @@ class TextStream:
 
 
 @contextmanager
-def open_text(request: Request) -> Iterator[TextStream]:
+def open_text(request: ReadRequest) -> Iterator[TextStream]:
     with request.open() as file:
         yield TextStream(request, file)
 
 
-def _decompressed(request: Request, file: BinaryIO) -> BinaryIO:
+def _decompressed(request: ReadRequest, file: BinaryIO) -> BinaryIO:
     magic = file.read(10)
     file.seek(0)
     for start, what in _UNREADABLE.items():

@@ -7,7 +7,7 @@ from typing import Literal
 from shardline.catalog.manifest import Manifest, Verdict
 from shardline.gates import labels, records, tokens, whole
 from shardline.gates.evidence import Evidence, Finding, Gate
-from shardline.spec.operating import GateName, Gates
+from shardline.spec.gates import GateName, Gates
 
 INPUT_GATES: dict[GateName, Gate] = {
     "max_rejected": records.rejected,

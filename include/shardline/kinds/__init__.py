@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shardline.kinds.base import Kind
-from shardline.kinds.chat import ChatKind
+from shardline.kinds.chat.kind import ChatKind
 from shardline.kinds.classification import ClassificationKind
 from shardline.kinds.instruction import InstructionKind
 from shardline.kinds.text import TextKind

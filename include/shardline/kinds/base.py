@@ -12,10 +12,10 @@ from shardline.cleaning.rejects import rejects_of_rows
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import Sieve
 from shardline.errors import SpecError
-from shardline.formats import Column, Holds
+from shardline.formats import Column, ColumnType
+from shardline.kinds.masking import Masker
 from shardline.spec import Spec
 from shardline.tokenization.encoder import Encoder
-from shardline.tokenization.masking import Masker
 from shardline.tokenization.reference import Framing
 from shardline.tokenization.special_tokens import Parsed
 
@@ -23,7 +23,7 @@ REASON = "__reason__"
 
 
 @dataclass(frozen=True, eq=False)
-class Tools:
+class EncodeContext:
     """What encoding may use."""
 
     encoder: Encoder
@@ -36,15 +36,15 @@ class Tools:
 class Kind(ABC):
     task_columns: list[Column]
     """The source columns that the task reads."""
-    identity: list[str]
+    dedupe_columns: list[str]
     """The cleaned columns that two rows share if they are exact repeats."""
-    prompt: list[str]
+    split_columns: list[str]
     """The cleaned columns that decide a row's split."""
-    later_prompts: Sequence[str] = ()
-    """Columns that take the place of a `prompt` that many rows share, each in turn. The last is not the user's."""
-    answer: Sequence[str] = ()
+    later_split_columns: Sequence[str] = ()
+    """Each in turn takes the place of a prompt that many rows share. The last is not a turn of the user."""
+    answer_columns: Sequence[str] = ()
     """The cleaned columns that near duplicates must share, if there is no label."""
-    prose: list[str]
+    text_columns: list[str]
     """The cleaned columns that have all of a row's text."""
     reads_plain_text = False
     rows_at_once: int | None = None
@@ -56,8 +56,10 @@ class Kind(ABC):
     @property
     def columns(self) -> list[Column]:
         """Every source column that the spec names, once."""
-        kept = [Column(name, Holds.ANYTHING, required=False) for name in self.spec.output.keep]
-        placing = [Column(name, Holds.KEY) for name in (self.spec.split.group_by, self.spec.split.date_column) if name]
+        kept = [Column(name, ColumnType.ANYTHING, required=False) for name in self.spec.output.keep]
+        placing = [
+            Column(name, ColumnType.KEY) for name in (self.spec.split.group_by, self.spec.split.date_column) if name
+        ]
         columns: dict[str, Column] = {}
         for column in (*self.task_columns, *placing, *kept):
             columns.setdefault(column.name, column)
@@ -65,20 +67,20 @@ class Kind(ABC):
 
     @abstractmethod
     def parse(self, sieve: Sieve) -> None:
-        """Set aside the records that lack a text, and fill in the `prompt` columns. No rule has run yet."""
+        """Set aside the records that lack a text, and fill in the `split_columns`. No rule has run yet."""
 
     @abstractmethod
     def clean(self, sieve: Sieve, rules: Rules) -> None: ...
 
     def texts_of(self, rows: pa.Table) -> pa.Table:
-        """The `prompt`, `later_prompts` and `answer` columns of stored rows."""
+        """The `split_columns`, `later_split_columns` and `answer_columns` of stored rows."""
         return rows
 
     @abstractmethod
     def framing(self, tokenizer: TokenizerFacts, max_length: int) -> Framing: ...
 
     @abstractmethod
-    def encode(self, rows: pa.Table, tools: Tools) -> pa.Table:
+    def encode(self, rows: pa.Table, context: EncodeContext) -> pa.Table:
         """The shard columns for a batch of cleaned rows, one row for each. REASON may say why one is unfit."""
 
     def arrange(self, examples: pa.Table, max_length: int) -> pa.Table:

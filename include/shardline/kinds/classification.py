@@ -13,13 +13,13 @@ from shardline.catalog.tables import FILE, LINE
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import LABEL, Sieve
 from shardline.errors import InputError, SpecError
-from shardline.formats import Column, Holds
+from shardline.formats import Column, ColumnType
 from shardline.formats.cells import plain_number
 from shardline.jit import Array
-from shardline.kinds.base import Kind, Tools
+from shardline.kinds.base import EncodeContext, Kind
 from shardline.kinds.label_vectors import are_vectors, bits_of
+from shardline.labels.classes import LabelNames, join_labels, split_labels
 from shardline.reasons import Reason
-from shardline.selection.labels import LabelNames, join_labels, split_labels
 from shardline.spec import Spec
 from shardline.spec.tasks import Classification
 from shardline.tokenization.edges import Edges
@@ -33,8 +33,8 @@ class ClassificationKind(Kind):
     def __init__(self, spec: Spec, task: Classification) -> None:
         super().__init__(spec)
         self._task = task
-        self.identity = self.prompt = self.prose = task.text
-        label = Column(task.label, Holds.ANYTHING if task.multi_label else Holds.LABEL)
+        self.dedupe_columns = self.split_columns = self.text_columns = task.text
+        label = Column(task.label, ColumnType.ANYTHING if task.multi_label else ColumnType.LABEL)
         self.task_columns = [*map(Column, task.text), label]
         self._declared = LabelNames(task.labels) if task.labels else None
         self._renamed = LabelNames(task.rename)
@@ -145,16 +145,16 @@ class ClassificationKind(Kind):
         )
 
     @override
-    def encode(self, rows: pa.Table, tools: Tools) -> pa.Table:
+    def encode(self, rows: pa.Table, context: EncodeContext) -> pa.Table:
         cells = rows[LABEL].combine_chunks().dictionary_encode()
         ids = [
-            sorted({tools.label_ids[label] for label in split_labels(cell)}) for cell in cells.dictionary.to_pylist()
+            sorted({context.label_ids[label] for label in split_labels(cell)}) for cell in cells.dictionary.to_pylist()
         ]
         labels = pa.array(ids, pa.list_(pa.int64()))
         labels = (labels if self._task.multi_label else labels.flatten()).take(cells.indices)
-        edges = Edges.of(tools.encoder.reference)
+        edges = Edges.of(context.encoder.reference)
         texts = pa.table({name: edges.strip(rows[name]).texts for name in self._task.text})
-        return tools.encoder.encode(texts).append_column("labels", labels)
+        return context.encoder.encode(texts).append_column("labels", labels)
 
 
 def _separator_of(tokenizer: TokenizerFacts) -> int | None:

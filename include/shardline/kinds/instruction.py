@@ -14,13 +14,13 @@ from shardline.catalog.tables import FILE, LINE
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import Sieve
 from shardline.errors import InputError, SpecError
-from shardline.formats import Column, Holds
+from shardline.formats import Column, ColumnType
 from shardline.formats.json_text import json_column
-from shardline.kinds.base import Tools
-from shardline.kinds.conversations import judged, read_exchange, read_history, with_system
-from shardline.kinds.dialogue import CHAT_FRAMING, Dialogue
-from shardline.kinds.messages import Message
-from shardline.kinds.training_marks import ROW_MARKS
+from shardline.kinds.base import EncodeContext
+from shardline.kinds.chat.conversations import judged, read_exchange, read_history, with_system
+from shardline.kinds.chat.dialogue import CHAT_FRAMING, Dialogue
+from shardline.kinds.chat.messages import Message
+from shardline.kinds.chat.training_marks import ROW_MARKS
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks import Instruction
@@ -47,18 +47,18 @@ class InstructionKind(Dialogue):
         super().__init__(spec, task)
         self._task = task
         named_input = task.input != "input"  # then its absence is a mistake
-        holds = Holds.MESSAGES if task.prompt == "chat" else Holds.TEXT
+        turn_type = ColumnType.MESSAGES if task.prompt == "chat" else ColumnType.TEXT
         self.task_columns = [
-            Column(task.instruction, holds),
+            Column(task.instruction, turn_type),
             Column(task.input, required=named_input),
-            Column(task.output, holds),
+            Column(task.output, turn_type),
         ]
         self._system, self._history = self._add_side_columns("system"), self._add_side_columns("history")
         self._tools = self._add_side_columns("tools") if task.prompt == "chat" else []
         self._marks = self._add_side_columns(*ROW_MARKS)
-        self.prompt, self.answer = [task.instruction, task.input], [task.output]
-        self.prose = [*self.prompt, task.output, *self._system]
-        self.identity = [*self.prose, _TURNS, *self._tools]
+        self.split_columns, self.answer_columns = [task.instruction, task.input], [task.output]
+        self.text_columns = [*self.split_columns, task.output, *self._system]
+        self.dedupe_columns = [*self.text_columns, _TURNS, *self._tools]
         own = task.template and (task.template, task.template_without_input or task.template)
         self._with_input, self._without_input = own or _PROMPTS[task.prompt]
 
@@ -120,7 +120,7 @@ class InstructionKind(Dialogue):
             chats = [cell and orjson.loads(cell) for cell in sieve.column(_TURNS).to_pylist()]
             self._rewrite_messages(sieve, rules, list(filter(None, chats)))
             sieve.replace(_TURNS, json_column(chats))
-        rules.rewrite(sieve, self.prose)
+        rules.rewrite(sieve, self.text_columns)
         for name in (self._task.input, *self._system):
             sieve.frame[name] = sieve.frame[name].fillna("")
         inputs = sieve.frame[self._task.input]
@@ -135,12 +135,12 @@ class InstructionKind(Dialogue):
         return CHAT_FRAMING if self._task.prompt == "chat" else self._closed_framing(tokenizer)
 
     @override
-    def encode(self, rows: pa.Table, tools: Tools) -> pa.Table:
+    def encode(self, rows: pa.Table, context: EncodeContext) -> pa.Table:
         has_input = pc.not_equal(rows[self._task.input], "")
         prompts = pc.if_else(has_input, self._filled(self._with_input, rows), self._filled(self._without_input, rows))
         outputs = rows[self._task.output]
         if self._task.prompt == "chat":
-            return self._encode_as_chats(prompts, rows, tools)
+            return self._encode_as_chats(prompts, rows, context)
         # Trimming took the line end of a prompt that ends in a field, and indentation needs a line of its own.
         open_ended = (each.endswith(("{instruction}", "{input}")) for each in (self._with_input, self._without_input))
         needs_line = pc.and_(pc.if_else(has_input, *open_ended), pc.match_substring_regex(outputs, r"^[ \t]"))
@@ -152,9 +152,9 @@ class InstructionKind(Dialogue):
             np.arange(2 * len(rows)).reshape(2, -1).T.ravel()
         )
         parts = pa.ListArray.from_arrays(np.arange(0, 2 * len(rows) + 1, 2, dtype=np.int32), in_turn)
-        return self._encode_parts(parts, [None] * len(rows), tools)
+        return self._encode_parts(parts, [None] * len(rows), context)
 
-    def _encode_as_chats(self, prompts: pa.ChunkedArray, rows: pa.Table, tools: Tools) -> pa.Table:
+    def _encode_as_chats(self, prompts: pa.ChunkedArray, rows: pa.Table, context: EncodeContext) -> pa.Table:
         def chat(prompt: str, output: str, turns: str | None, system: str | None, given: str | None) -> Any:
             messages = (
                 orjson.loads(turns)
@@ -168,7 +168,9 @@ class InstructionKind(Dialogue):
 
         side = [rows[names[0]] if names else pa.nulls(len(rows), pa.string()) for names in (self._system, self._tools)]
         columns = [prompts, rows[self._task.output], rows[_TURNS], *side]
-        return self._encode_chats(list(map(chat, *(each.to_pylist() for each in columns), strict=True)), columns, tools)
+        return self._encode_chats(
+            list(map(chat, *(each.to_pylist() for each in columns), strict=True)), columns, context
+        )
 
     def _filled(self, template: str, rows: pa.Table) -> pa.ChunkedArray:
         """Only the template is searched for placeholders, so braces in the data are data."""

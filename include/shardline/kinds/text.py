@@ -8,12 +8,12 @@ from shardline.catalog.manifest import TokenizerFacts
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import Sieve
 from shardline.formats import Column
-from shardline.kinds.base import Kind, Tools
+from shardline.kinds.base import EncodeContext, Kind
+from shardline.kinds.packing import continued, pack_end_to_end
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks import Text
 from shardline.tokenization.edges import Edges
-from shardline.tokenization.packing import continued, pack_end_to_end
 from shardline.tokenization.reference import Framing
 
 
@@ -23,26 +23,26 @@ class TextKind(Kind):
     def __init__(self, spec: Spec, task: Text) -> None:
         super().__init__(spec)
         self.task_columns = [Column(task.text)]
-        self.identity = self.prompt = self.prose = [task.text]
+        self.dedupe_columns = self.split_columns = self.text_columns = [task.text]
 
     @override
     def parse(self, sieve: Sieve) -> None:
-        sieve.set_aside(sieve.frame[self.prose[0]].isna(), Reason.MISSING_TEXT)
+        sieve.set_aside(sieve.frame[self.text_columns[0]].isna(), Reason.MISSING_TEXT)
 
     @override
     def clean(self, sieve: Sieve, rules: Rules) -> None:
-        rules.rewrite(sieve, self.prose)
-        rules.judge(sieve, self.prose)
+        rules.rewrite(sieve, self.text_columns)
+        rules.judge(sieve, self.text_columns)
 
     @override
     def framing(self, tokenizer: TokenizerFacts, max_length: int) -> Framing:
         return self._closed_framing(tokenizer)
 
     @override
-    def encode(self, rows: pa.Table, tools: Tools) -> pa.Table:
-        edges = Edges.of(tools.encoder.reference)
-        texts, started = edges.strip(rows[self.prose[0]])
-        return edges.restore(tools.encoder.encode(pa.table({"text": texts})), started)
+    def encode(self, rows: pa.Table, context: EncodeContext) -> pa.Table:
+        edges = Edges.of(context.encoder.reference)
+        texts, started = edges.strip(rows[self.text_columns[0]])
+        return edges.restore(context.encoder.encode(pa.table({"text": texts})), started)
 
     @override
     def arrange(self, examples: pa.Table, max_length: int) -> pa.Table:

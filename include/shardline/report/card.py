@@ -82,7 +82,11 @@ def render_croissant(manifest: Manifest, uri: str) -> str:
             for split in manifest.splits
         ],
         "recordSet": [
-            {"@type": "cr:RecordSet", "@id": split, "field": [field(split, name) for name in manifest.columns]}
+            {
+                "@type": "cr:RecordSet",
+                "@id": split,
+                "field": [field(split, each.name) for each in manifest.stored_columns],
+            }
             for split in manifest.splits
         ],
     }

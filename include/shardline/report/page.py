@@ -7,12 +7,12 @@ from tokenizers import Tokenizer
 
 from shardline.catalog.comparing import compare
 from shardline.catalog.manifest import Manifest, RowCounts, StoredFile, Verdict
-from shardline.catalog.tables import decode_table
 from shardline.catalog.version import Version
 from shardline.report import charts
 from shardline.report.rendering import render
 from shardline.report.samples import examples_of, some_rejects
 from shardline.storage import Store
+from shardline.storage.arrow_files import decode_table
 
 _EXAMPLES = 4
 _REJECTS_OF_A_FAILURE = 50

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from tokenizers import Tokenizer
 
 from shardline.catalog.manifest import StoredFile
-from shardline.catalog.tables import decode_table
 from shardline.storage import Store
+from shardline.storage.arrow_files import decode_table
 
 TOKENS_SHOWN = 200
 _REJECTS_A_REASON = 3

@@ -7,8 +7,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from shardline.catalog.manifest import StoredFile
-from shardline.catalog.tables import REJECTS, decode_table
+from shardline.catalog.tables import REJECTS
 from shardline.storage import Store
+from shardline.storage.arrow_files import decode_table
 
 _LONGEST_CELL = 16_000
 # Where a cell may begin, since some locales split at semicolons and take no notice of our quotes.

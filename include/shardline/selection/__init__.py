@@ -1,1 +1,1 @@
-"""Pure functions from fingerprints to each row's fate, label ids and class weights."""
+"""Pure functions from fingerprints to each row's fate."""

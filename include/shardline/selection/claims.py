@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from shardline.fingerprints.schema import Fingerprint
 from shardline.jit import Array
 from shardline.selection.fates import GONE, LEAK, TEST, TRAIN, VALIDATION
 from shardline.selection.repeats import equal_runs
@@ -32,7 +33,7 @@ def claims_by(keys: Array, claims: Array) -> Array:
 
 def follow_claims(fates: Array, rows: Rows, ratios: Mapping[SplitName, float]) -> None:
     """A row whose split was only drawn takes the one that it has had, or else the one that its prompt has."""
-    claims = claims_by(rows.columns["low"], rows.claims)
+    claims = claims_by(rows.columns[Fingerprint.EXACT_LOW], rows.claims)
     wanted = splits_of(np.where(claims, claims, claims_by(rows.keys, rows.claims)))
     drawn = np.array([fate <= TEST and ratios[SPLITS[fate]] > 0 for fate in range(GONE + 1)])
     np.copyto(fates, wanted, where=drawn[fates] & drawn[wanted])
@@ -48,9 +49,9 @@ def extended_claims(rows: Rows, fates: Array) -> Array:
     """With those of the rows that stand, and without those that a row still in the input now holds as well."""
     claims = np.where(rows.claims, rows.claims, claims_of(fates))
     if rows.present < len(claims):
-        signed, gone = rows.having("signature"), slice(rows.present, None)
+        signed, gone = rows.having(Fingerprint.SIGNATURE), slice(rows.present, None)
         of_present = claims.copy()
         of_present[gone] = 0
-        held = claims_by(rows.columns["low"] * 3 + rows.keys, of_present)
+        held = claims_by(rows.columns[Fingerprint.EXACT_LOW] * 3 + rows.keys, of_present)
         claims[gone] &= ~(held[gone] * (signed[gone] <= signed[0]))
     return claims

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shardline.fingerprints.schema import Fingerprint
 from shardline.jit import Array
+from shardline.labels.classes import Classes, join_labels, split_labels
 from shardline.selection.claims import follow_claims, set_aside_claimed, splits_of
 from shardline.selection.fates import CONTAMINATED, GONE, LABEL_CONFLICT, LEAK, NEAR_COPY, TEST, TRAIN
-from shardline.selection.labels import Classes, join_labels, split_labels
 from shardline.selection.near_copies import Crowds, Search, set_aside_near_copies
 from shardline.selection.repeats import set_aside_leaks, set_aside_repeats
 from shardline.selection.rows import Rows
@@ -29,7 +30,7 @@ def decide(rows: Rows, spec: Spec, cores: int = 1, free_of_claims: bool = False)
     claims = None if free_of_claims or spec.split.stratify or not rows.claims.any() else rows.claims
     fates, classes = _splits(rows, spec, rows.keys), _classes(rows, spec)
     free = slice(rows.given_evaluation, rows.present)
-    low, high = rows.columns["low"], rows.columns["high"]
+    low, high = rows.columns[Fingerprint.EXACT_LOW], rows.columns[Fingerprint.EXACT_HIGH]
     if claims is not None and not spec.split.group_by:
         follow_claims(fates, rows, spec.ratios)
     if spec.split.group_by or spec.split.from_date:  # or a correction could carry its text to another split
@@ -56,7 +57,7 @@ def held_back(rows: Rows, spec: Spec, fates: Array, cores: int) -> Array:
     """The rows that the spec puts in one split, by file or by rank, while a claim holds them to another."""
     if spec.split.stratify:
         bound = fates.copy()
-        set_aside_claimed(bound, rows.columns["low"], rows.claims)
+        set_aside_claimed(bound, rows.columns[Fingerprint.EXACT_LOW], rows.claims)
         _keep_splits_apart(rows, spec, bound, _classes(rows, spec), cores, rows.claims)
         return (bound == LEAK) & (fates != LEAK) | (bound == NEAR_COPY) & (fates != NEAR_COPY)
     lost = fates == LEAK
@@ -74,7 +75,11 @@ def _splits(rows: Rows, spec: Spec, keys: Array) -> Array:
             if unit.given_split == split:
                 fates[span] = number
             elif split != "train" and (first := spec.split.from_date.get(split)):
-                days = rows.columns["day"][span] if spec.split.date_column else ((unit.day or _EPOCH) - _EPOCH).days
+                days = (
+                    rows.columns[Fingerprint.DAY][span]
+                    if spec.split.date_column
+                    else ((unit.day or _EPOCH) - _EPOCH).days
+                )
                 fates[span] = np.where(days >= (first - _EPOCH).days, number, fates[span])
     return fates
 
@@ -83,30 +88,30 @@ def _keep_splits_apart(
     rows: Rows, spec: Spec, fates: Array, classes: Array, cores: int, claims: Array | None
 ) -> list[Crowds]:
     columns, split = rows.columns, spec.split
-    if "contaminated" in columns:
-        fates[columns["contaminated"] & (fates == TRAIN)] = CONTAMINATED
+    if Fingerprint.CONTAMINATED in columns:
+        fates[columns[Fingerprint.CONTAMINATED] & (fates == TRAIN)] = CONTAMINATED
     placed_by_hash = not (spec.source.splits or split.from_date or split.stratify)
     if split.group_by and not placed_by_hash:
         if claims is not None:
-            set_aside_claimed(fates, columns["group"], claims)
-        set_aside_leaks(fates, columns["group"])
+            set_aside_claimed(fates, columns[Fingerprint.SPLIT_KEY], claims)
+        set_aside_leaks(fates, columns[Fingerprint.SPLIT_KEY])
     if claims is not None:
-        set_aside_claimed(fates, columns["folded"], claims)
-        if "group" in columns and not split.group_by:  # the text as it was read, under whatever rules
-            set_aside_claimed(fates, columns["group"], claims)
-    if "group" in columns or not placed_by_hash or claims is not None:
-        set_aside_leaks(fates, columns["folded"])
+        set_aside_claimed(fates, columns[Fingerprint.PROMPT], claims)
+        if Fingerprint.SPLIT_KEY in columns and not split.group_by:  # the text as it was read, under whatever rules
+            set_aside_claimed(fates, columns[Fingerprint.SPLIT_KEY], claims)
+    if Fingerprint.SPLIT_KEY in columns or not placed_by_hash or claims is not None:
+        set_aside_leaks(fates, columns[Fingerprint.PROMPT])
     return _set_aside_near_copies(rows, spec, fates, classes, cores, claims) if spec.finds_near_copies else []
 
 
 def _set_aside_near_copies(
     rows: Rows, spec: Spec, fates: Array, classes: Array, cores: int, claims: Array | None
 ) -> list[Crowds]:
-    signatures, classes = rows.columns["signature"], rows.columns.get("answer", classes)
+    signatures, classes = rows.columns[Fingerprint.SIGNATURE], rows.columns.get(Fingerprint.ANSWER, classes)
     across, within = spec.split.near_copies == "set_aside", spec.clean.dedupe == "near"
     standing, searched, claimed = fates <= TEST, fates.copy(), None
     if claims is not None and across:
-        claimed = (claims != 0) & rows.having("signature")
+        claimed = (claims != 0) & rows.having(Fingerprint.SIGNATURE)
         searched[claimed & ~standing] = splits_of(claims[claimed & ~standing])
         if within:  # a claim keeps other splits away, but no row is a duplicate of it
             classes = np.where(standing, classes, np.arange(-len(fates), 0, dtype=np.int32))
@@ -120,7 +125,7 @@ def _classes(rows: Rows, spec: Spec) -> Array:
     """A number for each row, equal where labels are equal but for their spelling."""
     cells = [split_labels(cell) for cell in rows.label_cells]
     spellings = {spelling: 1 for cell in cells for spelling in cell}
-    name_of = Classes(spellings, dict.fromkeys(spellings), getattr(spec.task, "labels", None)).name_of
+    name_of = Classes(spellings, dict.fromkeys(spellings), spec.task.declared_labels).name_of
     names = [join_labels(name_of[spelling] for spelling in cell) for cell in cells]
     numbers = {name: number for number, name in enumerate(sorted(set(names)))}
     return np.array([numbers[name] for name in names] or [0], np.int32)[rows.labels]

@@ -1,7 +1,4 @@
-"""Near copies, by MinHash signatures and locality-sensitive hashing.
-
-A signature is 4 bits of each of 128 minima, in 16 bands of 32 bits. Rows that share a band are compared in full.
-"""
+"""Near copies, by MinHash signatures and locality-sensitive hashing. Rows that share a band are compared in full."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,16 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shardline.fingerprints.schema import BANDS, CROWD_ROWS
 from shardline.jit import GOLDEN, ONES, Array, at, kernel, prefetch, put, shift_right, step, times
 from shardline.selection.fates import NEAR_COPY, NEAR_DUPLICATE, TEST
 
-HASHES, HASH_BITS, BANDS = 128, 4, 16
 MOST_DIFFERENCES = 24
 """What two texts with a Jaccard similarity of 0.8 have on average, as unequal minima agree one time in 16."""
 BUCKET_ROWS = 16
 """Only this many rows of a split stand for a bucket, so that a template cannot make the search quadratic."""
-CROWD_ROWS = 8
-"""A bucket of this many rows may be held together by a template."""
 
 _EMPTY = 0
 _NIBBLE_ONES = 0x1111111111111111

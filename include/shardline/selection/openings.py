@@ -4,12 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from shardline.fingerprints.schema import BANDS, NO_TURN, Fingerprint
 from shardline.jit import Array
-from shardline.selection.near_copies import BANDS
 from shardline.selection.rows import Rows
 
-NO_TURN = 0
-BRIEF_BYTES = 24
 _MANY = 10
 """Fewer ways to go on are the branches of one conversation."""
 _COMMON_SHARE = 0.05
@@ -19,11 +17,18 @@ _COMMON_SHARE = 0.05
 def pass_over_openings(rows: Rows, known: Iterable[int], learn: bool) -> list[int]:
     """Give each chat the fingerprints of its first telling turn. Returns the turns to pass over from now on."""
     columns, openings = rows.columns, np.array(list(known), np.int64)
-    if "later_folded" not in columns:
+    if Fingerprint.LATER_PROMPTS not in columns:
         return openings.tolist()
-    later, brief, folded = columns.pop("later_folded"), columns.pop("brief"), columns["folded"]
-    later_group, later_signature = columns.pop("later_group", None), columns.pop("later_signature", None)
-    chats, settled = len(np.unique(columns["low"])), np.zeros(len(folded), bool)
+    later, brief, folded = (
+        columns.pop(Fingerprint.LATER_PROMPTS),
+        columns.pop(Fingerprint.BRIEF),
+        columns[Fingerprint.PROMPT],
+    )
+    later_group, later_signature = (
+        columns.pop(Fingerprint.LATER_SPLIT_KEYS, None),
+        columns.pop(Fingerprint.LATER_SIGNATURES, None),
+    )
+    chats, settled = len(np.unique(columns[Fingerprint.EXACT_LOW])), np.zeros(len(folded), bool)
     for turn in range(later.shape[1]):
         going_on = np.flatnonzero(~settled & (later[:, turn] != NO_TURN))
         if learn:
@@ -35,9 +40,9 @@ def pass_over_openings(rows: Rows, known: Iterable[int], learn: bool) -> list[in
         passing = going_on[~settled[going_on]]
         rows.turns[passing], folded[passing] = turn + 1, later[passing, turn]
         if later_group is not None:
-            columns["group"][passing] = later_group[passing, turn]
+            columns[Fingerprint.SPLIT_KEY][passing] = later_group[passing, turn]
         if later_signature is not None:
-            columns["signature"][passing] = later_signature[passing, turn * BANDS : (turn + 1) * BANDS]
+            columns[Fingerprint.SIGNATURE][passing] = later_signature[passing, turn * BANDS : (turn + 1) * BANDS]
     return openings.tolist()
 
 

@@ -1,18 +1,19 @@
 """The fingerprints of a whole build."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date
 from itertools import compress
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from shardline.fingerprints.schema import Fingerprint, values_of
 from shardline.jit import Array
 from shardline.spec.base import SPLITS, SplitName
 
-CLAIMED_COLUMNS = ("low", "folded", "group", "signature")
+CLAIMED_COLUMNS = (Fingerprint.EXACT_LOW, Fingerprint.PROMPT, Fingerprint.SPLIT_KEY, Fingerprint.SIGNATURE)
 
 
 class UnitFacts(NamedTuple):
@@ -54,10 +55,10 @@ class Rows:
         """Several threads may fill at once."""
         span, self.names[unit] = self.spans[unit], set(fingerprints.column_names)
         for name in fingerprints.column_names if len(fingerprints) else ():
-            if self.units[unit].gone and name.removeprefix("later_") not in (*CLAIMED_COLUMNS, "brief"):
+            if self.units[unit].gone and name.removeprefix("later_") not in (*CLAIMED_COLUMNS, Fingerprint.BRIEF):
                 continue
             column = fingerprints[name].combine_chunks()
-            if name == "label":
+            if name == Fingerprint.LABEL:
                 with self._lock:
                     codes = [
                         self.label_cells.setdefault(c, len(self.label_cells)) for c in column.dictionary.to_pylist()
@@ -72,7 +73,10 @@ class Rows:
 
     def complete(self) -> None:
         """Once filled. A unit that no cleaning rule changed has one hash for its text as read and as cleaned."""
-        for name, source in (("group", "folded"), ("later_group", "later_folded")):
+        for name, source in (
+            (Fingerprint.SPLIT_KEY, Fingerprint.PROMPT),
+            (Fingerprint.LATER_SPLIT_KEYS, Fingerprint.LATER_PROMPTS),
+        ):
             for span, names in zip(self.spans, self.names, strict=True):
                 if name in self.columns and name not in names:
                     self.columns[name][span] = self.columns[source][span]
@@ -90,19 +94,4 @@ class Rows:
     @property
     def keys(self) -> Array:
         """What is hashed to place each row."""
-        return self.columns.get("group", self.columns["folded"])
-
-
-def values_of(column: pa.Array) -> Array:
-    if pa.types.is_fixed_size_list(column.type):
-        return column.flatten().to_numpy().reshape(-1, column.type.list_size)
-    return column.to_numpy(zero_copy_only=False)
-
-
-def table_of(columns: Mapping[str, Any]) -> pa.Table:
-    def column(values: Any) -> Any:
-        if isinstance(values, np.ndarray) and values.ndim == 2:
-            return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
-        return values
-
-    return pa.table({name: column(values) for name, values in columns.items()})
+        return self.columns.get(Fingerprint.SPLIT_KEY, self.columns[Fingerprint.PROMPT])

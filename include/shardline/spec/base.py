@@ -29,6 +29,10 @@ class Section(Frozen):
                 raise ValueError(f"unknown key {key!r}; the nearest is {nearest!r} (of {', '.join(cls.model_fields)})")
         return given
 
+    def departures(self, **selection: Any) -> dict[str, Any]:
+        """The keys that differ from their defaults. A hash of these stays the same when a release adds a key."""
+        return self.model_dump(mode="json", exclude_defaults=True, **selection)
+
 
 def is_internal(column: str) -> bool:
     """Whether a name is of the kind that Shardline gives to columns of its own."""

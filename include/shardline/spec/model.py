@@ -12,15 +12,16 @@ from pydantic import (
     model_validator,
 )
 
+from shardline.spec.airflow import Airflow
 from shardline.spec.base import SPLITS, Location, Name, OneOrMore, Section, SplitName, from_spec_folder, is_internal
 from shardline.spec.cleaning import Clean
-from shardline.spec.operating import Airflow, Gates
+from shardline.spec.gates import Gates
+from shardline.spec.shard_schema import SEQ_LENGTHS, TOKEN_TYPE_IDS, ShardColumn, ShardSchema
 from shardline.spec.source import DATE_MARK, Source
 from shardline.spec.splitting import Balance, Split
 from shardline.spec.tasks import Task
 
 NAME = "[A-Za-z0-9][A-Za-z0-9_.-]*"
-SHARD_COLUMNS = ("input_ids", "attention_mask", "token_type_ids", "labels", "seq_lengths")
 
 
 def _folder_or_hub_name(name: str, info: ValidationInfo) -> str:
@@ -58,16 +59,6 @@ class Output(Section):
     keep: OneOrMore[Name] = []
     """Source columns to carry along, as text."""
 
-    @model_validator(mode="after")
-    def _no_clash(self) -> Self:
-        if clashes := [
-            name for name in self.keep if name in SHARD_COLUMNS or is_internal(name) or self.keep.count(name) > 1
-        ]:
-            raise ValueError(
-                f"{clashes[0]!r} is listed twice or names a column that Shardline makes; take it out of keep"
-            )
-        return self
-
 
 class Card(Section):
     description: str = ""
@@ -94,9 +85,9 @@ class Spec(Section):
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        split, single_label = self.split, self.task.kind == "classification" and not self.task.multi_label
-        if self.tokenizer.pack and self.task.kind == "classification":
-            raise ValueError("tokenizer.pack is not for classification, where a row has one label")
+        split = self.split
+        if self.tokenizer.pack and self.task.class_per_row:
+            raise ValueError(f"tokenizer.pack is not for {self.task.kind}, where a row has one label")
         if DATE_MARK in self.output.uri:
             raise ValueError("output.uri cannot have {date}: all of a dataset's versions share one folder")
         if any(f"{uri}/".startswith(f"{self.output.uri}/") for uri, _ in self.source.places):
@@ -106,7 +97,7 @@ class Spec(Section):
                 "split.stratify cannot go with {date}: exact shares depend on every row, so each new day would move "
                 "old rows between splits. Without it, shares are right on average and no row ever moves"
             )
-        if not single_label and (split.stratify or self.balance.resample != "none"):
+        if not self.task.single_label and (split.stratify or self.balance.resample != "none"):
             raise ValueError("split.stratify and balance.resample need exactly one label a row")
         if split.from_date and self.source.splits:
             raise ValueError("split.from_date cannot go with source.splits")
@@ -115,6 +106,25 @@ class Spec(Section):
         if twice := [name for name in self._held_out if self.ratios[name]]:
             raise ValueError(f"{twice[0]} is given already; split.ratios may only divide train among the others")
         return self
+
+    @model_validator(mode="after")
+    def _kept_names_are_free(self) -> Self:
+        own = [*self.task.shard_schema(pad_id=0, token_types=True).columns, TOKEN_TYPE_IDS, SEQ_LENGTHS]
+        taken, keep = {name for column in own for name in (column.name, column.attention_mask)}, self.output.keep
+        if clashes := [name for name in keep if name in taken or is_internal(name) or keep.count(name) > 1]:
+            raise ValueError(
+                f"output.keep: {clashes[0]!r} is listed twice or names a column that Shardline makes; take it out"
+            )
+        return self
+
+    def shard_schema(self, pad_id: int, token_types: bool) -> ShardSchema:
+        """The task's columns, then that of packing, then the kept ones."""
+        schema, pack = self.task.shard_schema(pad_id, token_types), self.tokenizer.pack
+        kept = [
+            ShardColumn(name=name, role="kept", type="string", per="sequence" if pack else "row")
+            for name in self.output.keep
+        ]
+        return schema.model_copy(update={"columns": [*schema.columns, *([SEQ_LENGTHS] if pack else []), *kept]})
 
     @property
     def _held_out(self) -> list[SplitName]:

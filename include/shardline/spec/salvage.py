@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
+from shardline.spec.airflow import Airflow
 from shardline.spec.base import Location
 from shardline.spec.loading import read_yaml
 from shardline.spec.model import NAME, Spec
-from shardline.spec.operating import Airflow
 
 
 class Remains(NamedTuple):

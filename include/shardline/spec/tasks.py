@@ -1,14 +1,65 @@
-"""What the rows are for: one section per task kind."""
+"""One section per task kind: its keys, the columns of its shards, and what else other code may ask of a kind."""
 
+from abc import abstractmethod
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, override
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from shardline.spec.base import Name, OneOrMore, Section, from_spec_folder
+from shardline.spec.shard_schema import NEXT_TOKENS, TOKEN_TYPE_IDS, ShardColumn, ShardSchema, input_ids
 
 
-class Classification(Section):
+class TaskSection(Section):
+    class_per_row: ClassVar[bool] = False
+    """A row is one example with classes of its own, so it cannot be packed."""
+    has_answers: ClassVar[bool] = False
+    """A row has an answer that follows its prompt in one sequence."""
+    keys_of_cleaning: ClassVar[set[str]] = set()
+    """The keys that decide only the cleaned rows."""
+    keys_of_encoding: ClassVar[set[str]] = set()
+    """The keys that decide only how those are tokenized."""
+
+    @property
+    @abstractmethod
+    def prompt_columns(self) -> list[str]:
+        """The source columns that decide a row's split."""
+
+    @abstractmethod
+    def shard_schema(self, pad_id: int, token_types: bool) -> ShardSchema:
+        """The columns that the kind encodes, before any packing."""
+
+    @property
+    def any_prompt_column(self) -> bool:
+        """Whether a file needs only one of the `prompt_columns`."""
+        return False
+
+    @property
+    def pair(self) -> list[str]:
+        """The two text columns, if rows are pairs."""
+        return []
+
+    @property
+    def declared_labels(self) -> list[str] | None:
+        return None
+
+    @property
+    def single_label(self) -> bool:
+        return False
+
+    @property
+    def cleaning_settings(self) -> dict[str, Any]:
+        return self.departures(exclude=self.keys_of_encoding)
+
+    @property
+    def encoding_settings(self) -> dict[str, Any]:
+        return self.departures(exclude=self.keys_of_cleaning)
+
+
+class Classification(TaskSection):
+    class_per_row = True
+    keys_of_cleaning = {"labels", "rename", "unlabelled", "label_separator"}
+
     kind: Literal["classification"] = "classification"
     text: Annotated[OneOrMore[Name], Field(min_length=1, max_length=2)] = ["text"]
     """The text column, or the two columns of a pair. Nested JSON fields go by dotted path."""
@@ -34,8 +85,30 @@ class Classification(Section):
         return self
 
     @property
+    @override
     def prompt_columns(self) -> list[str]:
         return self.text
+
+    @override
+    def shard_schema(self, pad_id: int, token_types: bool) -> ShardSchema:
+        labels = ShardColumn(name="labels", role="classes", type="int64", per="label" if self.multi_label else "row")
+        types = [TOKEN_TYPE_IDS] if self.pair and token_types else []
+        return ShardSchema(columns=[input_ids(pad_id), *types, labels], hub_task="text-classification")
+
+    @property
+    @override
+    def pair(self) -> list[str]:
+        return self.text if len(self.text) == 2 else []
+
+    @property
+    @override
+    def declared_labels(self) -> list[str] | None:
+        return self.labels
+
+    @property
+    @override
+    def single_label(self) -> bool:
+        return not self.multi_label
 
 
 def _template_text(given: str, info: ValidationInfo) -> str:
@@ -53,14 +126,22 @@ def _has_instruction(template: str) -> str:
     return template
 
 
-class _Dialogue(Section):
+class _Dialogue(TaskSection):
+    has_answers = True
+
     chat_template: Annotated[Name, AfterValidator(_template_text)] | None = None
     """A Jinja chat template, or the path of one. By default the tokenizer's."""
     train_on: Literal["answers", "last_answer", "all"] = "answers"
     """Which tokens have labels. An answer includes the token that ends it."""
 
+    @override
+    def shard_schema(self, pad_id: int, token_types: bool) -> ShardSchema:
+        return ShardSchema(columns=[input_ids(pad_id), NEXT_TOKENS], hub_task="text-generation")
+
 
 class Instruction(_Dialogue):
+    keys_of_encoding = {"chat_template", "train_on", "prompt", "template", "template_without_input", "system"}
+
     kind: Literal["instruction"]
     instruction: Name = "instruction"
     """The column of the instruction, question or prompt."""
@@ -88,11 +169,19 @@ class Instruction(_Dialogue):
         return self
 
     @property
+    @override
     def prompt_columns(self) -> list[str]:
-        return [self.instruction] + [self.input] * (self.input != "input")
+        return [self.instruction] if self.input == "input" else [self.instruction, self.input]
+
+    @property
+    @override
+    def cleaning_settings(self) -> dict[str, Any]:
+        return super().cleaning_settings | {"reads turns": self.prompt == "chat"}
 
 
 class Chat(_Dialogue):
+    keys_of_encoding = {"chat_template", "train_on", "too_long"}
+
     kind: Literal["chat"]
     messages: Name | None = None
     """The column of the list of messages. By default `messages`, `conversations`, or `prompt` and `completion`."""
@@ -104,18 +193,30 @@ class Chat(_Dialogue):
     """What happens to a chat over `max_length`. `cut` leaves out whole turns from its end."""
 
     @property
+    @override
     def prompt_columns(self) -> list[str]:
         return [self.messages] if self.messages else ["messages", "conversations"]
 
+    @property
+    @override
+    def any_prompt_column(self) -> bool:
+        return True
 
-class Text(Section):
+
+class Text(TaskSection):
     kind: Literal["text"]
     text: Name = "text"
     """The text column. Plain text files need none."""
 
     @property
+    @override
     def prompt_columns(self) -> list[str]:
         return [self.text]
+
+    @override
+    def shard_schema(self, pad_id: int, token_types: bool) -> ShardSchema:
+        columns = [input_ids(pad_id), NEXT_TOKENS.model_copy(update={"stored": False})]
+        return ShardSchema(columns=columns, hub_task="text-generation", examples_continue=True)
 
 
 def _with_kind(given: Any) -> Any:

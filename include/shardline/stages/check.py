@@ -4,30 +4,37 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
+from shardline.artifacts import keys
+from shardline.artifacts.descriptors import (
+    FingerprintPack,
+    Selection,
+    Tokenized,
+    TokenizeJob,
+    TokenizePlan,
+    UnitSelection,
+)
+from shardline.artifacts.run import PlacedUnit, Run, log
 from shardline.catalog.manifest import FIRST, ClassWeights, Manifest, RowCounts, SourceFile, UnitRecord
 from shardline.errors import InputError
 from shardline.frozen import key_of
 from shardline.gates import INPUT_GATES, OUTPUT_GATES, judge, judge_version
+from shardline.gates.daily_evidence import output_evidence
+from shardline.gates.failing import require_passed
+from shardline.gates.whole_evidence import whole_evidence
+from shardline.guards.pairs import check_pairs
+from shardline.labels.weights import weigh_classes
 from shardline.reasons import Reason, explained
-from shardline.selection.weights import weigh_classes
 from shardline.spec.base import SPLITS
-from shardline.stages import keys
-from shardline.stages.descriptors import Choice, Job, Pack, Selected, Tokenized, Work
-from shardline.stages.evidence import output_evidence
-from shardline.stages.judging import require_passed
-from shardline.stages.pairs import check_pairs
-from shardline.stages.run import PlacedUnit, Run, log
 from shardline.stages.tokenize import kernels_trusted, tokenize
-from shardline.stages.whole_evidence import whole_evidence
 from shardline.wording import some
 
 
-def check(run: Run, work: Work) -> Manifest:
+def check(run: Run, work: TokenizePlan) -> Manifest:
     if not (trusted := kernels_trusted(run)):  # other tasks may have finished before the mismatch was seen
         tokenize(run, work, range(len(work.jobs)))
     tokenized = run.artifacts.require(Tokenized, [job.key_for(trusted) for job in work.jobs])
-    (selected,) = run.artifacts.require(Selected, [work.selection])
-    run.artifacts.find(Pack, selected.packs)  # so that the memo lists them
+    (selected,) = run.artifacts.require(Selection, [work.selection])
+    run.artifacts.find(FingerprintPack, selected.packs)  # so that the memo lists them
     choices = selected.choices
     units = list(map(_record, run.units, work.jobs, choices, tokenized, strict=True))
     verdicts = judge(OUTPUT_GATES, output_evidence(run, units), run.spec.gates)
@@ -51,6 +58,7 @@ def check(run: Run, work: Work) -> Manifest:
     placing = [] if run.splits_since == FIRST else [run.splits_since]
     content = key_of(keys.content_settings(run.spec), plan.tokenizer.hash, sources, shards, rejects, weights, *placing)
     manifest = Manifest(
+        **dict(plan.shard_schema),
         id=f"{plan.data_date}-{content[:12]}",
         name=run.spec.name,
         data_date=plan.data_date,
@@ -61,7 +69,7 @@ def check(run: Run, work: Work) -> Manifest:
         splits_since=run.splits_since,
         tokenizer=plan.tokenizer,
         max_length=plan.max_length,
-        columns=next(done.columns for done in tokenized if done.shards),
+        labels=work.labels,
         rows=RowCounts(
             read=sum(unit.rows.read for unit in units),
             kept=sum(unit.rows.kept for unit in units),
@@ -91,7 +99,7 @@ def check(run: Run, work: Work) -> Manifest:
     return manifest
 
 
-def _record(placed: PlacedUnit, job: Job, choice: Choice, done: Tokenized) -> UnitRecord:
+def _record(placed: PlacedUnit, job: TokenizeJob, choice: UnitSelection, done: Tokenized) -> UnitRecord:
     unit, bundle = placed
     kept, set_aside = sum(shard.examples for shard in done.shards), _total([unit.counts.set_aside, done.set_aside])
     classes: Counter[int] = Counter()
@@ -99,22 +107,22 @@ def _record(placed: PlacedUnit, job: Job, choice: Choice, done: Tokenized) -> Un
         for spelling, count in spellings.items():
             classes[job.label_ids[spelling]] += count
     rows = RowCounts(read=unit.counts.read, kept=kept, set_aside=set_aside)
-    return UnitRecord(key=bundle.key, day=bundle.day, rows=rows, classes=classes, tokens=done.tokens)
+    return UnitRecord(bundle_key=bundle.key, day=bundle.day, rows=rows, classes=classes, tokens=done.tokens)
 
 
 def _total(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     return dict(sum(map(Counter, counts), Counter[str]()).most_common())
 
 
-def _class_weights(run: Run, work: Work, choices: list[Choice]) -> ClassWeights | None:
-    if run.spec.task.kind != "classification":
+def _class_weights(run: Run, work: TokenizePlan, choices: list[UnitSelection]) -> ClassWeights | None:
+    if not (schema := run.plan.shard_schema).has_classes:
         return None
     counts = {split: [0] * len(work.labels) for split in SPLITS}
     for job, choice in zip(work.jobs, choices, strict=True):
         for split, spellings in choice.labels.items():
             for spelling, count in spellings.items():
                 counts[split][job.label_ids[spelling]] += count
-    rows = sum(choice.kept["train"] for choice in choices) if run.spec.task.multi_label else None
+    rows = sum(choice.kept["train"] for choice in choices) if schema.multi_label else None
     return weigh_classes(work.labels, counts, run.spec.balance, run.spec.split.seed, rows)
 
 

@@ -3,6 +3,11 @@
 from datetime import UTC, date, datetime
 from pathlib import Path
 
+from shardline.artifacts import keys
+from shardline.artifacts.cache import Artifacts
+from shardline.artifacts.descriptors import Bundle, Cleaned, Plan
+from shardline.artifacts.grouping import bundle_files, into_tasks
+from shardline.artifacts.run import Progress, Run, log, logged_progress
 from shardline.catalog.clock import today_anywhere
 from shardline.catalog.manifest import Manifest, TokenizerFacts
 from shardline.catalog.pointer import Pointer
@@ -10,24 +15,19 @@ from shardline.catalog.recovery import sound_pointer
 from shardline.catalog.version import read_manifest
 from shardline.cleaning.hooks import hook_sources
 from shardline.errors import InputError, SpecError
+from shardline.guards.consent import require_consent
+from shardline.guards.lost_days import in_published_order, kept_bundles, require_no_lost_day
+from shardline.guards.ownership import require_same_dataset
+from shardline.guards.pairs import with_pairs_grouped
 from shardline.spec import Spec
 from shardline.spec.base import SplitName
 from shardline.spec.source import DATE_MARK
-from shardline.stages import keys
-from shardline.stages.artifacts import Artifacts
-from shardline.stages.consent import require_consent
-from shardline.stages.descriptors import Bundle, Cleaned, Plan
-from shardline.stages.grouping import bundle_files, into_batches
-from shardline.stages.lost_days import in_published_order, kept_bundles, require_no_lost_day
-from shardline.stages.ownership import require_same_dataset
-from shardline.stages.pairs import with_pairs_grouped
-from shardline.stages.run import Progress, Run, log, logged_progress
 from shardline.storage import open_store
-from shardline.storage.listing import Found, list_source
-from shardline.tokenization.pinning import pin_tokenizer
+from shardline.storage.listing import ListedFile, list_source
+from shardline.tokenization.resolving import resolve_tokenizer
 from shardline.wording import counted, some
 
-Place = tuple[list[Found], SplitName | None]
+Place = tuple[list[ListedFile], SplitName | None]
 
 
 def plan(spec: Spec, run_id: str, day: date | None = None, progress: Progress = logged_progress) -> Run:
@@ -38,7 +38,7 @@ def plan(spec: Spec, run_id: str, day: date | None = None, progress: Progress = 
         if run.artifacts.sizes.get(key) != path.stat().st_size:
             run.store.write(key, path.read_bytes())
     files = [file for bundle in run.plan.bundles for file in bundle.files]
-    unread = sum(len(run.plan.bundles[number].files) for batch in run.plan.batches for number in batch)
+    unread = sum(len(run.plan.bundles[number].files) for batch in run.plan.tasks for number in batch)
     log.info(f"plan: {counted(len(files), 'file')} up to {run.plan.data_date}, {unread:,} to read")
     return run
 
@@ -68,7 +68,7 @@ def draft_plan(
     bundles = _bundles(spec, places, data_date, cleaning, kept)
     if newest and kept:
         bundles = in_published_order(bundles, newest)
-    tokenizer, folder = pin_tokenizer(spec.tokenizer)
+    tokenizer, folder = resolve_tokenizer(spec.tokenizer)
 
     cleaned = artifacts.find(Cleaned, [bundle.key for bundle in bundles])
     unread = {number: bundle.size for number, bundle in enumerate(bundles) if not cleaned[number]}
@@ -85,7 +85,7 @@ def draft_plan(
         hook_sources=hooks,
         evaluation=evaluation,
         bundles=bundles,
-        batches=into_batches(unread, spec.airflow),
+        tasks=into_tasks(unread, spec.airflow),
     )
     run = Run(drafted, artifacts, progress)
     run.base = base
@@ -134,7 +134,7 @@ def list_places(spec: Spec, may_be_empty: bool = False) -> list[Place]:
     return places
 
 
-def _evaluation_files(spec: Spec) -> list[Found]:
+def _evaluation_files(spec: Spec) -> list[ListedFile]:
     files = []
     for uri in spec.split.decontaminate.uri if spec.split.decontaminate else ():
         if not (listed := list_source(uri).files):
@@ -166,7 +166,7 @@ def _kept_days(
 def _bundles(spec: Spec, places: list[Place], data_date: date, cleaning: str, kept: list[Bundle]) -> list[Bundle]:
     stood_in_for = {file.uri for bundle in kept for file in bundle.files}
 
-    def to_read(files: list[Found]) -> list[Found]:
+    def to_read(files: list[ListedFile]) -> list[ListedFile]:
         wanted = (file for file in files if spec.source.covers(file.day, data_date) and file.uri not in stood_in_for)
         return sorted(wanted, key=lambda file: file.day or date.min)
 
@@ -187,7 +187,7 @@ def _bundles(spec: Spec, places: list[Place], data_date: date, cleaning: str, ke
 
 def max_length_of(spec: Spec, tokenizer: TokenizerFacts) -> int:
     """Refuses a tokenizer that cannot make the spec's rows."""
-    if tokenizer.encoder_decoder and spec.task.kind in ("instruction", "chat"):
+    if tokenizer.encoder_decoder and spec.task.has_answers:
         raise SpecError(
             f"tokenizer.name: {tokenizer.name} belongs to an encoder-decoder, and task.kind {spec.task.kind} would put "
             "the answer into the encoder's input. Shardline cannot make rows for such a model yet: name a decoder-only "

@@ -2,17 +2,17 @@
 
 from datetime import date
 
+from shardline.artifacts.cache import CacheLost
+from shardline.artifacts.descriptors import TokenizePlan
+from shardline.artifacts.run import Run, log
 from shardline.catalog.leases import Lease
 from shardline.catalog.manifest import ClassWeights, Manifest, RowCounts
 from shardline.catalog.pointer import Pointer, advance, read_pointer
 from shardline.catalog.recovery import as_it_should_be, mend_pointer
 from shardline.catalog.version import Version, content_hash, manifest_key, read_manifest
 from shardline.frozen import Frozen
+from shardline.guards.ownership import require_same_dataset
 from shardline.spec.base import SplitName
-from shardline.stages.artifacts import CacheLost
-from shardline.stages.descriptors import Work
-from shardline.stages.ownership import require_same_dataset
-from shardline.stages.run import Run, log
 
 
 class UnitCounts(Frozen):
@@ -42,7 +42,7 @@ class Summary(Frozen):
     notices: list[str]
 
 
-def publish(run: Run, work: Work, manifest: Manifest, lease: Lease, backfill: bool = False) -> Summary:
+def publish(run: Run, work: TokenizePlan, manifest: Manifest, lease: Lease, backfill: bool = False) -> Summary:
     if not lease.unbroken:
         raise CacheLost("This build was held up until its lease ran out, so gc may have run. Start a new build.")
     stored = read_pointer(run.store)
@@ -110,7 +110,7 @@ def _write_version(run: Run, manifest: Manifest) -> None:
     run.store.swap(manifest_key(manifest.id), manifest.model_dump_json().encode(), None)
 
 
-def _count_units(run: Run, work: Work) -> UnitCounts:
-    read = {run.plan.bundles[number].key for batch in run.plan.batches for number in batch}
-    built = {number for number, (_, bundle) in enumerate(run.units) if bundle.key in read}.union(*work.batches)
+def _count_units(run: Run, work: TokenizePlan) -> UnitCounts:
+    read = {run.plan.bundles[number].key for batch in run.plan.tasks for number in batch}
+    built = {number for number, (_, bundle) in enumerate(run.units) if bundle.key in read}.union(*work.tasks)
     return UnitCounts(built=len(built), reused=len(run.units) - len(built))

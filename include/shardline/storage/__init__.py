@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from shardline.errors import SpecError
-from shardline.storage.base import Entry, Source, Store
+from shardline.storage.base import ObjectInfo, Source, Store
 
-__all__ = ["Entry", "Source", "Store", "open_source", "open_store"]
+__all__ = ["ObjectInfo", "Source", "Store", "open_source", "open_store"]
 
 
 def open_store(uri: str, environment: Mapping[str, str] = os.environ) -> Store:

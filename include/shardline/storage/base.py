@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 type Data = bytes | pa.Buffer
+REQUESTS_AT_ONCE = 16
 
 
-class Entry(NamedTuple):
+class ObjectInfo(NamedTuple):
     key: str
     size: int
     pin: str
@@ -30,11 +31,11 @@ class Source(ABC):
         return f"{self.root.rstrip('/')}/{key}"
 
     @abstractmethod
-    def list(self, prefix: str = "") -> Iterator[Entry]:
+    def list(self, prefix: str = "") -> Iterator[ObjectInfo]:
         """Every file whose key starts with `prefix`, in no set order."""
 
     @abstractmethod
-    def open(self, entry: Entry) -> AbstractContextManager[BinaryIO]:
+    def open(self, entry: ObjectInfo) -> AbstractContextManager[BinaryIO]:
         """A seekable stream of the file as it was listed. Raises InputError if the file has changed since."""
 
     def changed(self, key: str) -> InputError:

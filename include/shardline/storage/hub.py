@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from huggingface_hub import HfApi, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
 
 from shardline.errors import AccessError, ShardlineError, TransientError
-from shardline.storage.base import Entry, Source
+from shardline.storage.base import ObjectInfo, Source
 from shardline.storage.listing import HUB_REPOSITORY
 
 
@@ -26,7 +26,7 @@ class HubSource(Source):
         self._folder = f"{self.root[named.end() :]}/".removeprefix("/")
 
     @override
-    def list(self, prefix: str = "") -> Iterator[Entry]:
+    def list(self, prefix: str = "") -> Iterator[ObjectInfo]:
         with self._explained(prefix):
             for path in HfApi().list_repo_files(self._repo, repo_type=self._type, revision=self._revision):
                 if path.startswith(self._folder + prefix):
@@ -34,7 +34,7 @@ class HubSource(Source):
 
     @override
     @contextmanager
-    def open(self, entry: Entry) -> Iterator[BinaryIO]:
+    def open(self, entry: ObjectInfo) -> Iterator[BinaryIO]:
         with self._explained(entry.key):
             current, commit = self._describe(entry.key)
             if current != entry:
@@ -43,12 +43,12 @@ class HubSource(Source):
         with open(path, "rb") as file:
             yield file
 
-    def _describe(self, key: str) -> tuple[Entry, str | None]:
+    def _describe(self, key: str) -> tuple[ObjectInfo, str | None]:
         url = hf_hub_url(self._repo, self._folder + key, repo_type=self._type, revision=self._revision)
         facts = get_hf_file_metadata(url)
         if facts.size is None:  # or it would be passed over as empty
             raise AccessError(f"The Hub gave no size for {self.uri(key)}. Check HF_ENDPOINT and any proxy.")
-        return Entry(key, facts.size, facts.etag or ""), facts.commit_hash
+        return ObjectInfo(key, facts.size, facts.etag or ""), facts.commit_hash
 
     @contextmanager
     def _explained(self, key: str) -> Iterator[None]:

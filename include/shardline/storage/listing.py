@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from shardline.errors import InputError
 from shardline.spec.source import DATE_MARK
-from shardline.storage import Entry, open_source
+from shardline.storage import ObjectInfo, open_source
 from shardline.storage.table_formats import refuse_tables
 
 # The Hub's own revisions, of pull requests and of its Parquet copies, are the only ones written with slashes.
@@ -25,9 +25,9 @@ _NUMBER = re.compile("[0-9]+")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-class Found(NamedTuple):
+class ListedFile(NamedTuple):
     root: str
-    entry: Entry
+    entry: ObjectInfo
     day: date | None
 
     @property
@@ -36,7 +36,7 @@ class Found(NamedTuple):
 
 
 class Listing(NamedTuple):
-    files: list[Found]
+    files: list[ListedFile]
     marked_days: set[date | None]
     """The days that have a `_SUCCESS` marker."""
 
@@ -66,7 +66,7 @@ def list_source(uri: str, exclude: Sequence[str] = (), only_day: date | None = N
             if match and entry.key.rpartition("/")[2] == "_SUCCESS":
                 listing.marked_days.add(day)
         elif match:
-            listing.files.append(Found(root, entry, day))
+            listing.files.append(ListedFile(root, entry, day))
         elif misdated and misdated.match(entry.key):
             raise _not_a_day(f"{root}/{entry.key}")
     for file in listing.files:
@@ -80,7 +80,7 @@ def list_source(uri: str, exclude: Sequence[str] = (), only_day: date | None = N
     return listing
 
 
-def _as_numbered(entry: Entry) -> tuple[list[str], str]:
+def _as_numbered(entry: ObjectInfo) -> tuple[list[str], str]:
     """`hour=9` comes before `hour=10`, and `a.csv` before `a (2).csv`."""
     return re.split("[/.]", _NUMBER.sub(lambda digits: digits[0].zfill(32), entry.key)), entry.key
 

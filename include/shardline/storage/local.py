@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, override
 
 from shardline.errors import AccessError, InputError, TransientError
-from shardline.storage.base import Data, Entry, Store
+from shardline.storage.base import Data, ObjectInfo, Store
 
 _LOCK = ".lock"
 _PERMANENT = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP}
@@ -25,7 +25,7 @@ class LocalStore(Store):
         self.root = os.path.abspath(os.path.expanduser(root))
 
     @override
-    def list(self, prefix: str = "") -> Iterator[Entry]:
+    def list(self, prefix: str = "") -> Iterator[ObjectInfo]:
         folder, slash, start = prefix.rpartition("/")
         with self._explained("list", prefix):
             try:
@@ -44,11 +44,11 @@ class LocalStore(Store):
                     if not child.is_symlink():  # renamed or deleted since the scan
                         continue
                     status = child.stat(follow_symlinks=False)  # so that reading it fails, by name
-                yield Entry(key, status.st_size, _pin(status))
+                yield ObjectInfo(key, status.st_size, _pin(status))
 
     @override
     @contextmanager
-    def open(self, entry: Entry) -> Iterator[BinaryIO]:
+    def open(self, entry: ObjectInfo) -> Iterator[BinaryIO]:
         with self._explained("read", entry.key):
             self._require_unchanged(entry)
             if not self.exists(entry.key):  # opening a pipe would wait for a writer
@@ -63,7 +63,7 @@ class LocalStore(Store):
         finally:
             self._require_unchanged(entry)
 
-    def _require_unchanged(self, entry: Entry) -> None:
+    def _require_unchanged(self, entry: ObjectInfo) -> None:
         with suppress(FileNotFoundError):
             if _pin(os.stat(self.uri(entry.key))) == entry.pin:
                 return

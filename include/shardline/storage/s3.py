@@ -17,7 +17,7 @@ from botocore.config import Config
 from urllib3.exceptions import SSLError
 
 from shardline.errors import AccessError, ShardlineError, TransientError
-from shardline.storage.base import Data, Entry, Store
+from shardline.storage.base import Data, ObjectInfo, Store
 from shardline.storage.ranges import RangeReader
 
 if TYPE_CHECKING:
@@ -102,20 +102,20 @@ class S3Store(Store):
             return _client(os.getpid(), self._settings)
 
     @override
-    def list(self, prefix: str = "") -> Iterator[Entry]:
+    def list(self, prefix: str = "") -> Iterator[ObjectInfo]:
         pages = self._s3.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=self._prefix + prefix)
         with self._explained("list", prefix):
             for page in pages:
                 for item in page.get("Contents", []):
                     if not item["Key"].endswith("/"):  # consoles make such keys to stand for folders
-                        yield Entry(item["Key"].removeprefix(self._prefix), item["Size"], item["ETag"].strip('"'))
+                        yield ObjectInfo(item["Key"].removeprefix(self._prefix), item["Size"], item["ETag"].strip('"'))
 
     @override
     @contextmanager
-    def open(self, entry: Entry) -> Iterator[BinaryIO]:
+    def open(self, entry: ObjectInfo) -> Iterator[BinaryIO]:
         yield cast(BinaryIO, RangeReader(partial(self._read_range, entry), entry.size))
 
-    def _read_range(self, entry: Entry, start: int, stop: int) -> bytes:
+    def _read_range(self, entry: ObjectInfo, start: int, stop: int) -> bytes:
         with self._explained("read", entry.key):
             try:
                 data, _ = self._get(entry.key, Range=f"bytes={start}-{stop - 1}", IfMatch=f'"{entry.pin}"')

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.catalog.manifest import IGNORED
 from shardline.jit import Array
+from shardline.spec.shard_schema import IGNORED
 from shardline.tokenization.reference import Reference
 from shardline.tokenization.special_tokens import pattern_for
 

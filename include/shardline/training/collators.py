@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardline.catalog.manifest import IGNORED, Manifest
+from shardline.catalog.manifest import Manifest
 from shardline.catalog.version import Version
+from shardline.spec.shard_schema import IGNORED
 from shardline.training.flattening import BY_TOKEN, boundaries
 
 Batch = dict[str, Any]

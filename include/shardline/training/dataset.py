@@ -122,7 +122,8 @@ def _stream(version: Version, split: str, resample: bool) -> IterableDataset:
     )
     known = {"input_ids": ids, "seq_lengths": ids, "token_type_ids": pa.list_(pa.int8()), "labels": label}
     stored |= {
-        name: known.get(name, pa.list_(pa.string()) if manifest.packed else pa.string()) for name in manifest.columns
+        name: known.get(name, pa.list_(pa.string()) if manifest.packed else pa.string())
+        for name in (each.name for each in manifest.stored_columns)
     }
     arguments = {"version": version, "shards": version.shards(split), "guard": _Guard()}
     return IterableDataset.from_generator(_rows, _features(version, pa.schema(stored)), arguments)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from shardline.catalog.tables import decode_table
 from shardline.catalog.version import Version
 from shardline.errors import AccessError, DatasetError
+from shardline.storage.arrow_files import decode_table
 
 _MEGATRON_MAGIC = b"MMIDIDX\x00\x00"
 _MEGATRON_TYPES: dict[type, int] = {np.uint16: 8, np.int32: 4}

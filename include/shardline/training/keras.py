@@ -36,7 +36,7 @@ def tf_dataset(
 
     tokens = tf.TensorSpec([None, None], tf.int64)
     inputs = {"input_ids": tokens, "attention_mask": tokens} | {
-        n: tokens for n in manifest.columns if n == "token_type_ids"
+        n: tokens for n in (each.name for each in manifest.columns) if n == "token_type_ids"
     }
     classes = len(loader.version.labels)
     label = tf.TensorSpec([None, classes], tf.float32) if manifest.multi_label else tf.TensorSpec([None], tf.int64)

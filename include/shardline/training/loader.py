@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, override
 
 import numpy as np
 
-from shardline.catalog.manifest import IGNORED
 from shardline.catalog.version import Version
 from shardline.errors import DatasetError
 from shardline.frozen import key_of
+from shardline.spec.shard_schema import IGNORED
 from shardline.threads import ahead
 from shardline.training import lightning, partitioning, ranks, wrappers
 from shardline.training.collators import Batch, Collator, as_tensors

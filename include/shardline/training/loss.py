@@ -7,9 +7,9 @@ import torch
 from torch import distributed
 from torch.nn import functional
 
-from shardline.catalog.manifest import IGNORED
 from shardline.catalog.version import Version
 from shardline.errors import DatasetError
+from shardline.spec.shard_schema import IGNORED
 from shardline.training.ranks import has_process_group
 
 

@@ -15,9 +15,9 @@ import pyarrow as pa
 import xxhash
 
 from shardline.catalog.manifest import Shard
-from shardline.catalog.tables import decode_table
 from shardline.catalog.version import Version
 from shardline.machine import in_cache
+from shardline.storage.arrow_files import decode_table
 from shardline.training.collators import keeps_label_ids, multi_hot
 
 _DEFAULT_GB = 50

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from shardline.catalog.manifest import IGNORED
 from shardline.catalog.version import Version
+from shardline.spec.shard_schema import IGNORED
 from shardline.training import partitioning
 from shardline.training.collators import MODEL_COLUMNS
 from shardline.training.partitioning import Batching, Rows

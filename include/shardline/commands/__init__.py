@@ -1,0 +1,1 @@
+"""What the commands that publish nothing find out. `cli` prints it."""

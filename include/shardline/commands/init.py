@@ -1,0 +1,156 @@
+"""A first spec, from a look at the files."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import numpy as np
+
+from shardline.errors import InputError
+from shardline.formats import Column, ColumnType, ReadRequest
+from shardline.formats.batches import BatchReader
+from shardline.formats.peeking import column_names
+from shardline.formats.records import MESSAGE_LIST
+from shardline.formats.source_code import is_named_as_code
+from shardline.kinds.chat.conversations import read_conversation
+from shardline.spec.source import DATE_MARK, Layout
+from shardline.storage import open_source
+from shardline.storage.listing import ListedFile, list_source
+
+_SPLIT_NAMES = {"train": "train", "training": "train", "validation": "validation", "valid": "validation"}
+_SPLIT_NAMES |= {"val": "validation", "dev": "validation", "test": "test"}
+_QUESTION = "instruction|question|prompt|query|problem"
+_ANSWER = "output|answer|response|completion|solution"
+_LABEL = ".*(labels?|category|class|sentiment|intent|target|topic)"
+_SENTENCE_WORDS = 5
+_ENCODER, _DECODER = "distilbert/distilbert-base-uncased", "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+Sample = dict[str, list[str]]
+
+
+def guess_spec(uri: str, name: str, folder: Path) -> str:
+    """YAML for a spec in `folder`, with a comment on each guess. A relative path stays relative."""
+    spelt = str if "://" in uri or os.path.isabs(uri) else partial(os.path.relpath, start=folder)
+    uri = uri.rstrip("/") if "://" in uri else os.path.abspath(uri)
+    if not (files := [file for file in list_source(uri).files if file.entry.size]):
+        raise InputError(f"There are no data files at {uri}. Check the path.")
+    source, files = _source(uri, files, spelt)
+    largest = max(files, key=lambda file: file.entry.size)
+    sample = _sample(largest)
+    task = _task(sample)
+    if is_named_as_code(largest.uri):
+        source.append("  text_record: file  # guess: each file is one document")
+    name_of_tokenizer, max_length = (_ENCODER, 128) if task["kind"] == "classification" else (_DECODER, 2048)
+    return "\n".join(
+        [
+            "# A first draft. Check each guess, then try it with `shardline preview` and `shardline build`.",
+            f"name: {_yaml(name)}",
+            "source:",
+            *source,
+            f"task:  # the files have {_yaml(list(sample))}",
+            *(f"  {key}: {_yaml(value)}  # guess" for key, value in task.items()),
+            "tokenizer:",
+            f"  name: {name_of_tokenizer}  # guess: name the model that you will train",
+            f"  max_length: {max_length}  # guess: `shardline preview` says what would fit",
+            "output:",
+            f"  uri: output/{name}\n",
+        ]
+    )
+
+
+def _yaml(value: Any) -> str:
+    if isinstance(value, str) and re.fullmatch(r"[A-Za-z][\w.-]*", value) and value != "null":
+        return value
+    return re.sub(
+        "[\x7f-\x9f\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False)
+    )
+
+
+def _source(uri: str, files: list[ListedFile], spelt: Callable[[str], str]) -> tuple[list[str], list[ListedFile]]:
+    below = [file.uri.removeprefix(f"{uri}/") for file in files]
+    days = {
+        match and (match[1], match[2])
+        for path in below
+        for match in [re.match(r"([^/]*?)\d{4}-\d\d-\d\d([^/]*)", path)]
+    }
+    if DATE_MARK not in uri and len(days) == 1 and (day := days.pop()) and below[0] != files[0].uri:
+        return [f"  uri: {_yaml(f'{spelt(uri)}/{day[0]}{DATE_MARK}{day[1]}')}  # guess: one for each day"], files
+    splits: dict[str, list[ListedFile]] = defaultdict(list)
+    for file, path in zip(files, below, strict=True):
+        if split := next(
+            (_SPLIT_NAMES[word] for word in re.split("[^a-z]+", path.lower()) if word in _SPLIT_NAMES), None
+        ):
+            splits[split].append(file)
+    is_code = any(is_named_as_code(file.uri) for file in splits.get("train", ()))  # train.py is no split
+    if "train" not in splits or len(splits) < 2 or is_code:
+        return [f"  uri: {_yaml(spelt(uri))}"], files
+    others = [
+        path for file, path in zip(files, below, strict=True) if not any(file in each for each in splits.values())
+    ]
+    lines = [f"    {split}: {_yaml([spelt(file.uri) for file in found])}" for split, found in splits.items()]
+    return [
+        "  splits:  # guess: from the files' names" + f"; left out: {_yaml(others)}" * bool(others),
+        *lines,
+    ], splits["train"]
+
+
+def _sample(file: ListedFile) -> Sample:
+    request = ReadRequest(file.uri, partial(open_source(file.root).open, file.entry), [], Layout())
+    names = [] if is_named_as_code(file.uri) else column_names(request)
+    columns = [Column(name, ColumnType.ANYTHING, required=number == 0) for number, name in enumerate(names)] or [
+        Column("text")
+    ]
+    for batch in BatchReader(columns, Layout(), plain_text=not names).batches([file]):
+        rows = batch.records.take(np.arange(0, len(batch.records), 1 + len(batch.records) // 2000))
+        if batch.unparsed and len(batch.unparsed) > len(batch.records):
+            break
+        if sample := {c.name: cells for c in columns if (cells := list(filter(None, rows[c.name].to_pylist())))}:
+            if any(cells.count(name) > 1 or len(name.split()) > _SENTENCE_WORDS for name, cells in sample.items()):
+                break
+            return sample
+    raise InputError(
+        f"{file.uri} seems to have no header, or few records that fit one. "
+        "Give it a header, or write the spec by hand with source.columns."
+    )
+
+
+def _task(sample: Sample) -> dict[str, Any]:
+    def named(pattern: str, names: list[str]) -> str | None:
+        return next((name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)), None)
+
+    def is_chat(cell: str) -> bool:
+        return isinstance(chat := read_conversation(cell), list) and any(each["role"] == "user" for each in chat)
+
+    if "completion" in sample and any(map(MESSAGE_LIST.match, sample.get("prompt", ())[:20])):
+        return {"kind": "chat"}
+    for name, cells in sample.items():
+        if name != "history" and any(map(is_chat, cells[:20])):
+            return {"kind": "chat"} | ({} if name in ("messages", "conversations") else {"messages": name})
+    size = {name: mean(map(len, cells)) for name, cells in sample.items()}
+    repeats = [name for name, cells in sample.items() if 1 < len(set(cells)) <= len(cells) / 5 and size[name] < 50]
+    question, answer = named(_QUESTION, list(sample)), named(_ANSWER, [name for name in sample if name not in repeats])
+    if question and answer:
+        extra = named("context", list(sample))
+        asked = {
+            "kind": "instruction",
+            "instruction": question,
+            **({"input": extra} if extra else {}),
+            "output": answer,
+        }
+        has_turns = any(cell.startswith("[") and cell != "[]" for cell in sample.get("history", ()))
+        return asked | ({"prompt": "chat"} if has_turns or MESSAGE_LIST.match(sample[question][0]) else {})
+    label = named(_LABEL, [name for name in sample if size[name] < 100 and len(set(sample[name])) > 1]) or next(
+        iter(repeats), None
+    )
+    longest = sorted((name for name in sample if name != label), key=lambda name: -size[name])
+    if not (label and longest):
+        return {"kind": "text", "text": longest[0] if longest else label}
+    sentences = [name for name in sample if name in longest[:2] and mean(cell.count(" ") for cell in sample[name]) >= 3]
+    task = {"kind": "classification", "text": sentences if len(sentences) == 2 else longest[0], "label": label}
+    return task | ({"multi_label": True} if sample[label][0].startswith("[") else {})

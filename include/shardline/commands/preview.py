@@ -1,0 +1,74 @@
+"""The first rows of a source, through cleaning and tokenizing. Nothing is stored."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from shardline.cleaning.rejects import count_reasons
+from shardline.cleaning.sieve import LABEL
+from shardline.errors import InputError
+from shardline.formats.batches import BatchReader
+from shardline.kinds.base import EncodeContext, without_unfit
+from shardline.kinds.masking import Masker
+from shardline.labels.classes import split_labels
+from shardline.reasons import explained
+from shardline.report.samples import Example, examples_of
+from shardline.spec import Spec
+from shardline.stages.clean.cleaner import Cleaner
+from shardline.stages.plan import list_places, max_length_of
+from shardline.tokenization.encoder import NO_LIMIT, Encoder
+from shardline.tokenization.reference import Reference
+from shardline.tokenization.resolving import DEFINITION, resolve_tokenizer
+from shardline.training.collators import Collator
+
+_MOST_ROWS, _MOST_BYTES = 2000, 2 << 20
+
+
+class Preview(NamedTuple):
+    read: int
+    examples: list[Example]
+    batch: dict[str, list[Any]]
+    rejects: list[dict[str, Any]]
+    max_length: int
+    share_over: float
+    length_for_99_percent: int
+
+
+def preview_rows(spec: Spec, shown: int) -> Preview:
+    cleaner, (facts, folder) = Cleaner(spec), resolve_tokenizer(spec.tokenizer)
+    kind, max_length = cleaner.kind, max_length_of(spec, facts)
+    files = [file for listed, _ in list_places(spec) for file in listed][:200]
+    if (
+        first := next(BatchReader(kind.columns, spec.source.layout, kind.reads_plain_text).batches(files), None)
+    ) is None:
+        raise InputError(f"No usable rows in {files[0].uri}: {explained({})}")
+    records = first.records[: min(_MOST_ROWS, 1 + len(first.records) * _MOST_BYTES // max(first.raw_bytes, 1))]
+    cleaned = cleaner.clean(records, first.unparsed[:_MOST_ROWS])
+    if not len(rows := cleaned.rows):
+        raise InputError(f"No usable rows at the start of {files[0].uri}: {explained(count_reasons(cleaned.rejects))}")
+    cells = rows[LABEL].unique().to_pylist() if LABEL in rows.column_names else []
+    labels = sorted({label for cell in cells for label in split_labels(cell)})
+
+    def encode(limit: int) -> tuple[Any, Reference]:
+        reference = Reference((folder / DEFINITION).read_text(encoding="utf-8"), kind.framing(facts, limit))
+        context = EncodeContext(
+            Encoder(reference), Masker(reference), facts, limit, {label: n for n, label in enumerate(labels)}
+        )
+        return kind.encode(rows, context), reference
+
+    lengths = pc.list_value_length(encode(NO_LIMIT)[0]["input_ids"]).to_numpy()
+    encoded, reference = encode(max_length)
+    encoded, unfit = without_unfit(encoded, rows)
+    table = kind.arrange(encoded[:shown], max_length) if len(encoded) else encoded
+    columns = {name: table[name].combine_chunks() for name in table.column_names if not (labels and name == "labels")}
+    batch = Collator(facts.pad_id, bool(labels)).batches(columns, [len(table)])[0]
+    return Preview(
+        read=cleaned.read,
+        examples=examples_of(table[:shown].to_pylist(), reference.tokenizer, labels),
+        batch={name: values.tolist() for name, values in batch.items() if np.ndim(values) == 2},
+        rejects=cleaned.rejects.to_pylist() + unfit.to_pylist(),
+        max_length=max_length,
+        share_over=float(np.mean(lengths > max_length)),
+        length_for_99_percent=int(np.quantile(lengths, 0.99, method="higher")),
+    )

@@ -1,0 +1,59 @@
+"""What `select` knows of a row. Claims store these columns, so their names and values may never change."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shardline.jit import Array
+
+HASHES, HASH_BITS, BANDS = 128, 4, 16
+"""A signature is 4 bits of each of 128 minima, in 16 bands of 32 bits."""
+CROWD_ROWS = 8
+"""This many rows with one band in common may be held together by a template."""
+NO_TURN = 0
+"""The hash of a turn that a chat does not have."""
+BRIEF_BYTES = 24
+
+
+class Fingerprint(StrEnum):
+    EXACT_LOW = "low"
+    EXACT_HIGH = "high"
+    """Two int64 that hash a row's texts byte for byte."""
+    PROMPT = "folded"
+    """An int64 that hashes its prompt, with case and spacing folded."""
+    SPLIT_KEY = "group"
+    """The same of its group, or of its prompt before cleaning. Absent where it would equal PROMPT."""
+    SIGNATURE = "signature"
+    """BANDS uint32 of its prompt's MinHash."""
+    ANSWER = "answer"
+    """An int32 that hashes its answer, under `dedupe: near`."""
+    LABEL = "label"
+    """Its labels as they are spelt, dictionary-encoded."""
+    DAY = "day"
+    """An int32 of days since 1970, from `split.date_column`."""
+    CONTAMINATED = "contaminated"
+    """Whether it overlaps the files of `split.decontaminate`."""
+    LATER_PROMPTS = "later_folded"
+    LATER_SPLIT_KEYS = "later_group"
+    LATER_SIGNATURES = "later_signature"
+    """For a chat, those of each further turn that may stand for its prompt."""
+    BRIEF = "brief"
+    """For each such turn, whether the one before has at most BRIEF_BYTES."""
+
+
+def values_of(column: pa.Array) -> Array:
+    if pa.types.is_fixed_size_list(column.type):
+        return column.flatten().to_numpy().reshape(-1, column.type.list_size)
+    return column.to_numpy(zero_copy_only=False)
+
+
+def table_of(columns: Mapping[str, Any]) -> pa.Table:
+    def column(values: Any) -> Any:
+        if isinstance(values, np.ndarray) and values.ndim == 2:
+            return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+        return values
+
+    return pa.table({name: column(values) for name, values in columns.items()})

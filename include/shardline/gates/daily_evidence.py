@@ -1,0 +1,139 @@
+"""Sets a run's new input beside the published version's, a day at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import date, timedelta
+from itertools import pairwise
+
+from shardline.artifacts.descriptors import Bundle, UnitSelection
+from shardline.artifacts.run import Run
+from shardline.catalog.manifest import UnitRecord
+from shardline.gates.evidence import Evidence, NewLabels, Tally
+from shardline.labels.classes import fold_label
+from shardline.reasons import ADVICE, TEMPLATE_FAULTS, Reason
+from shardline.wording import some
+
+RECENT_DAYS = 7
+_DAYS_TO_BE_DAILY = 7
+
+
+class _Days(dict[date, Evidence]):
+    def __init__(self, run: Run) -> None:
+        self._plan = run.plan
+        self.published: dict[date, Tally] = defaultdict(Tally)
+        labels = list(map(fold_label, run.published_labels))
+        for unit in run.base.units if run.base else ():
+            _add(tally := self.published[unit.day or date.min], unit)
+            for number, count in unit.classes.items():
+                tally.classes[labels[number]] += count
+
+    def of(self, day: date | None) -> Evidence:
+        if (key := day or self._plan.data_date) not in self:
+            earlier = sorted(each for each in self.published if each < key)[-RECENT_DAYS:]
+            complete = key < self._plan.planned_at.date()
+            self[key] = Evidence(key, recent=[self.published[each] for each in earlier], complete=complete)
+        return self[key]
+
+    def in_order(self) -> list[Evidence]:
+        return [self[day] for day in sorted(self)]
+
+
+def _add(tally: Tally, unit: UnitRecord) -> None:
+    tally.records += unit.rows.read
+    tally.examples += unit.tokens.examples
+    tally.tokens += unit.tokens.tokens
+    tally.squares += sum(count * length**2 for length, count in unit.tokens.lengths.items())
+    tally.unknown += unit.tokens.unknown
+    tally.too_long += unit.rows.set_aside.get(Reason.OVER_MAX_LENGTH, 0)
+    tally.truncated += unit.tokens.truncated
+
+
+def input_evidence(run: Run, choices: Sequence[UnitSelection], new_labels: list[str]) -> list[Evidence]:
+    days = _Days(run)
+    _count_new_records(run, days)
+    _count_volumes_and_classes(run, days, choices)
+    _count_missing_days(run, days)
+    if new_labels:
+        weights = run.base.class_weights if run.base else None
+        sizes = list(map(sum, zip(*weights.counts.values(), strict=True))) if weights else []
+        rows = (
+            sum(day.new.classes.total() for day in days.values())
+            if weights
+            else sum(sum(choice.kept.values()) for choice in choices)
+        )
+        days.of(max(days, default=None)).new_labels = NewLabels(new_labels, rows, run.published_labels, sizes)
+    return days.in_order()
+
+
+def _published_files(run: Run) -> set[tuple[str, str]]:
+    """Empty if the task has changed, since the same files then hold other rows."""
+    if run.base is None or run.base.spec["task"] != run.spec.task.model_dump(mode="json"):
+        return set()
+    return {(file.uri, file.pin) for file in run.base.sources}
+
+
+def _is_new(bundle: Bundle, published: set[tuple[str, str]]) -> bool:
+    return any((file.uri, file.entry.pin) not in published for file in bundle.files)
+
+
+def _count_volumes_and_classes(run: Run, days: _Days, choices: Sequence[UnitSelection]) -> None:
+    published = _published_files(run)
+    changed = {bundle.day for bundle in run.plan.bundles if _is_new(bundle, published)}
+    for bundle, cleaned in zip(run.plan.bundles, run.cleaned, strict=True):
+        if bundle.day in changed and bool(bundle.day) == run.spec.source.dated:
+            evidence = days.of(bundle.day)
+            evidence.day_records = (evidence.day_records or 0) + sum(cleaned.records.values())
+            evidence.dated = run.spec.source.dated
+    for (_, bundle), choice in zip(run.units, choices, strict=True):
+        if published and bundle.day in changed:
+            for spelling, count in sum(map(Counter, choice.labels.values()), Counter[str]()).items():
+                days.of(bundle.day).new.classes[fold_label(spelling)] += count
+    # Where files were only added to a day, its published rows must not dilute theirs.
+    present = {(file.uri, file.entry.pin) for bundle in run.plan.bundles for file in bundle.files}
+    replaced = {file.day for file in run.base.sources if (file.uri, file.pin) not in present} if run.base else set()
+    for day in changed - replaced:
+        days.of(day).new.classes -= days.published.get(day or date.min, Tally()).classes
+
+
+def _count_new_records(run: Run, days: _Days) -> None:
+    """File by file, since a bundle may mix one bad new file with many good old ones."""
+    published = _published_files(run) if run.base and run.base.cleaning == run.plan.cleaning else set()
+    examples: dict[date, list[str]] = defaultdict(list)
+    for bundle, cleaned in zip(run.plan.bundles, run.cleaned, strict=True):
+        for file in bundle.files:
+            if (file.uri, file.entry.pin) not in published:
+                evidence = days.of(bundle.day)
+                evidence.new.records += cleaned.records.get(file.uri, 0)
+                if faults := cleaned.faults.get(file.uri):
+                    evidence.faulty += faults.count
+                    examples[evidence.day].append(f"{file.uri}, line {faults.first_line}: {faults.first_reason}")
+                    evidence.examples_of_faults = evidence.examples_of_faults or ADVICE.get(faults.first_reason, "")
+    for day, shown in examples.items():
+        days[day].examples_of_faults = f"{some(shown)}. {days[day].examples_of_faults}".rstrip(". ")
+
+
+def _count_missing_days(run: Run, days: _Days) -> None:
+    published = sorted(day for day in days.published if day != date.min)[-_DAYS_TO_BE_DAILY:]
+    if not run.base or len(published) < _DAYS_TO_BE_DAILY or (published[-1] - published[0]).days > 2 * len(published):
+        return
+    present = sorted({bundle.day for bundle in run.plan.bundles if bundle.day})
+    for before, after in pairwise([*present, run.plan.data_date + timedelta(1)]):
+        if after > published[-1] and (day := min(after, run.plan.data_date)) > run.base.data_date:
+            evidence = days.of(day)
+            evidence.missing_days = max(evidence.missing_days or 0, (after - before).days - 1)
+
+
+def output_evidence(run: Run, units: Sequence[UnitRecord]) -> list[Evidence]:
+    days, base, plan = _Days(run), run.base, run.plan
+    same_tokens = base and (base.tokenizer.hash, base.max_length) == (plan.tokenizer.hash, plan.max_length)
+    if not (published := _published_files(run) if same_tokens else set()):
+        days.published.clear()
+    new = {bundle.key for bundle in plan.bundles if _is_new(bundle, published)}
+    for unit in units:
+        if unit.bundle_key in new:
+            _add((evidence := days.of(unit.day)).new, unit)
+            for reason in TEMPLATE_FAULTS:
+                if count := unit.rows.set_aside.get(reason):
+                    evidence.faulty += count
+                    evidence.examples_of_faults = f"{reason}. {ADVICE[reason]}".rstrip(".")
+    return days.in_order()

@@ -1,0 +1,1 @@
+"""Conversations: reading them, and rendering them by a chat template."""

@@ -1,0 +1,1 @@
+"""Two ways to call the same stages: all in turn on one machine, or each as a task of its own."""

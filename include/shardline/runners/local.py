@@ -1,0 +1,46 @@
+"""The local runner: every stage in turn, on one machine."""
+
+from datetime import date
+from itertools import chain
+from pathlib import Path
+
+from shardline.artifacts.cache import CacheLost
+from shardline.artifacts.run import Progress, log, logged_progress, new_run_id
+from shardline.catalog.leases import Lease
+from shardline.spec import Spec, load_spec
+from shardline.stages.check import check
+from shardline.stages.clean import clean
+from shardline.stages.plan import plan
+from shardline.stages.publish import Summary, publish
+from shardline.stages.select import select
+from shardline.stages.tokenize import tokenize
+from shardline.storage import open_store
+
+_FRESH_STARTS = 3
+
+
+def build(spec: Spec | str | Path, day: date | str | None = None, progress: Progress = logged_progress) -> Summary:
+    """What `shardline build` does: publish the days up to `day`, or every day present."""
+    spec = spec if isinstance(spec, Spec) else load_spec(spec)
+    day = date.fromisoformat(day) if isinstance(day, str) else day
+    for _ in range(_FRESH_STARTS):
+        try:
+            return _build(spec, day, progress)
+        except CacheLost as loss:
+            log.warning(f"{loss} Doing so now.")
+    return _build(spec, day, progress)
+
+
+def _build(spec: Spec, day: date | None, progress: Progress) -> Summary:
+    run_id = new_run_id()
+    with Lease(open_store(spec.output.uri), "build", run_id).held() as lease:
+        run = plan(spec, run_id, day, progress)
+        try:
+            clean(run, list(chain(*run.plan.tasks)))
+            work = select(run)
+            tokenize(run, work, list(chain(*work.tasks)))
+            manifest = check(run, work)
+        except CacheLost:
+            run.artifacts.discard_damaged()
+            raise
+        return publish(run, work, manifest, lease)

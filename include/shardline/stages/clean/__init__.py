@@ -1,0 +1,24 @@
+"""`clean`: read the bundles that no earlier build has read."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from shardline.artifacts.descriptors import Cleaned
+from shardline.artifacts.run import Run
+from shardline.workers import run_all
+
+
+def clean(run: Run, numbers: Sequence[int]) -> None:
+    bundles = [run.plan.bundles[number] for number in numbers]
+    done = run.artifacts.find(Cleaned, [bundle.key for bundle in bundles])
+    bundles = [bundle for bundle, cleaned in zip(bundles, done, strict=True) if not cleaned]
+    if not bundles:
+        return
+    from shardline.stages.clean.bundle import clean_bundle, cleaner_for
+
+    size = sum(bundle.size for bundle in bundles)
+    work = partial(clean_bundle, cleaner_for(run.plan), run.artifacts, max(size / run.worker_count, 1))
+    with run.progress("clean", size) as advance:
+        for bundle, cleaned in run_all(work, bundles, run.worker_count):
+            run.artifacts.adopt(bundle.key, cleaned)
+            advance(bundle.size)

@@ -1,0 +1,136 @@
+"""One batch of records to rows, rejects, and all that `select` may know of the rows."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from shardline.catalog.tables import FILE, LINE
+from shardline.cleaning.rejects import rejects_of_records, rejects_of_rows
+from shardline.cleaning.rules import Rules
+from shardline.cleaning.sieve import LABEL, Sieve
+from shardline.fingerprints.contamination import EvaluationNgrams
+from shardline.fingerprints.hashing import Buffers, buffers_of, exact_hashes, folded_hashes
+from shardline.fingerprints.schema import BRIEF_BYTES, NO_TURN, Fingerprint, table_of
+from shardline.fingerprints.shingles import signatures_of
+from shardline.formats import Reject
+from shardline.jit import Array
+from shardline.kinds import kind_of
+from shardline.reasons import Reason
+from shardline.spec import Spec
+
+_WITHHELD = "(withheld: a record that cannot be parsed cannot be redacted with certainty)"
+_RETRACTIONS = pa.schema({Fingerprint.EXACT_LOW: pa.int64(), "rows_before": pa.int64()})
+
+
+class CleanBatch(NamedTuple):
+    rows: pa.Table
+    fingerprints: pa.Table
+    retractions: pa.Table
+    rejects: pa.Table
+    rewritten: Counter[str]
+    unknown_keys: Counter[str]
+    read: int
+
+
+class Cleaner:
+    def __init__(self, spec: Spec, evaluation: EvaluationNgrams | None = None) -> None:
+        self.spec = spec
+        self.kind = kind_of(spec)
+        self._rules = Rules(spec.clean)
+        self._evaluation = evaluation
+
+    def clean(self, records: pa.Table, unparsed: list[tuple[str, Reject]]) -> CleanBatch:
+        sieve = Sieve(records)
+        self.kind.parse(sieve)
+        placing = self._placing(sieve)
+        # Before the rules too, since the evaluation files have not been through them.
+        raw_matches = self._rules.changes_text and self._contaminated(lambda name: buffers_of(sieve.column(name)))
+        self.kind.clean(sieve, self._rules)
+        self._rules.filter(sieve)
+        rows = sieve.kept()
+        if LABEL in rows.column_names:
+            rows = rows.set_column(rows.column_names.index(LABEL), LABEL, rows[LABEL].dictionary_encode())
+        fingerprints = self._fingerprints(rows) | {name: values[sieve.standing] for name, values in placing.items()}
+        if raw_matches is not False:
+            fingerprints[Fingerprint.CONTAMINATED] |= raw_matches[sieve.standing]
+        if redacting := bool(self.spec.clean.redact):
+            unparsed = [(uri, reject._replace(record=_WITHHELD)) for uri, reject in unparsed]
+        rejects = [rejects_of_records(unparsed), rejects_of_rows(*sieve.rejected(as_read=not redacting))]
+        rows = rows.select([name for name in rows.column_names if name in (*sieve.source_columns, FILE, LINE, LABEL)])
+        return CleanBatch(
+            rows,
+            table_of(fingerprints),
+            self._retractions(sieve),
+            pa.concat_tables(rejects),
+            sieve.rewritten,
+            sieve.unknown_keys,
+            read=len(records) + len(unparsed),
+        )
+
+    def _placing(self, sieve: Sieve) -> dict[str, Array]:
+        """What decides the split, taken before any rule has run, so that changing the rules moves no row."""
+
+        def trimmed(name: str) -> Buffers:
+            return buffers_of(pa.array(sieve.frame[name].str.strip()))
+
+        split, placing = self.spec.split, dict[str, Array]()
+        if split.group_by:
+            sieve.set_aside(sieve.frame[split.group_by].fillna("").str.strip() == "", Reason.MISSING_GROUP)
+        if split.group_by or self._rules.changes_text:
+            names = [split.group_by] if split.group_by else self.kind.split_columns
+            placing[Fingerprint.SPLIT_KEY] = folded_hashes(list(map(trimmed, names)))
+            if self.kind.later_split_columns and not split.group_by:
+                placing[Fingerprint.LATER_SPLIT_KEYS] = _turn_hashes(list(map(trimmed, self.kind.later_split_columns)))
+        if split.date_column:
+            starts = sieve.frame[split.date_column].str.strip().str[:10]
+            days = pd.to_datetime(starts, format="%Y-%m-%d", errors="coerce")
+            sieve.set_aside(days.isna(), Reason.BAD_DATE)
+            placing[Fingerprint.DAY] = days.to_numpy("datetime64[D]").astype(np.int32)
+        return placing
+
+    def _contaminated(self, buffers: Callable[[str], Buffers]) -> Any:
+        return self._evaluation is not None and self._evaluation.found_in(list(map(buffers, self.kind.text_columns)))
+
+    def _fingerprints(self, rows: pa.Table) -> dict[str, Any]:
+        buffers = cache(lambda name: buffers_of(rows[name]))
+        exact, prompt = (
+            exact_hashes(list(map(buffers, self.kind.dedupe_columns))),
+            list(map(buffers, self.kind.split_columns)),
+        )
+        found: dict[str, object] = {
+            Fingerprint.EXACT_LOW: exact[:, 0],
+            Fingerprint.EXACT_HIGH: exact[:, 1],
+            Fingerprint.PROMPT: folded_hashes(prompt),
+        }
+        if self.kind.answer_columns and self.spec.clean.dedupe == "near":
+            found[Fingerprint.ANSWER] = folded_hashes(list(map(buffers, self.kind.answer_columns))).astype(np.int32)
+        if LABEL in rows.column_names:
+            found[Fingerprint.LABEL] = rows[LABEL]
+        if self.spec.finds_near_copies:
+            found[Fingerprint.SIGNATURE] = signatures_of(prompt)
+        if later := list(map(buffers, self.kind.later_split_columns)):
+            found[Fingerprint.LATER_PROMPTS] = _turn_hashes(later)
+            sizes = np.column_stack([np.diff(offsets) for _, offsets in (*prompt, *later[:-1])])
+            found[Fingerprint.BRIEF] = (sizes <= BRIEF_BYTES).astype(np.uint8)
+            if self.spec.finds_near_copies:
+                found[Fingerprint.LATER_SIGNATURES] = np.hstack([signatures_of([turn]) for turn in later])
+        if self._evaluation:
+            found[Fingerprint.CONTAMINATED] = self._contaminated(buffers)
+        return found
+
+    def _retractions(self, sieve: Sieve) -> pa.Table:
+        """The records that say that a text has none of the classes, and how many rows come before each."""
+        marked = sieve.marked(Reason.UNLABELLED, Reason.UNKNOWN_LABEL)
+        if not marked.any():
+            return _RETRACTIONS.empty_table()
+        exact = exact_hashes([buffers_of(sieve.column(name).filter(marked)) for name in self.kind.dedupe_columns])
+        return pa.table([exact[:, 0], np.cumsum(sieve.standing)[marked]], _RETRACTIONS.names)
+
+
+def _turn_hashes(turns: list[Buffers]) -> Array:
+    return np.column_stack([np.where(np.diff(turn[1]), folded_hashes([turn]), NO_TURN) for turn in turns])

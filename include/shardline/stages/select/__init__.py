@@ -1,0 +1,163 @@
+"""`select`: the one stage that sees every row, by its fingerprints. It also judges input and gives out label ids."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+
+from shardline.artifacts import keys
+from shardline.artifacts.descriptors import Selection, Tokenized, TokenizeJob, TokenizePlan, UnitSelection
+from shardline.artifacts.grouping import into_tasks
+from shardline.artifacts.run import Run, log
+from shardline.catalog.claims import Ledger, read_ledger, replace_ledger
+from shardline.catalog.label_list import extend_labels
+from shardline.errors import InputError, TransientError
+from shardline.frozen import key_of
+from shardline.gates import INPUT_GATES, judge
+from shardline.gates.daily_evidence import input_evidence
+from shardline.gates.failing import require_passed
+from shardline.guards.consent import require_consent
+from shardline.labels.classes import Classes
+from shardline.reasons import Reason, explained
+from shardline.spec.base import SPLITS
+from shardline.wording import counted, some
+
+_ATTEMPTS = 30
+
+
+def select(run: Run) -> TokenizePlan:
+    started = time.perf_counter()
+    _require_rows_and_columns(run)
+    split_settings = require_consent(run)
+    for _ in range(_ATTEMPTS):
+        ledger = read_ledger(run.store, run.splits_since)
+        selected = _selected(run, ledger, key_of(split_settings))
+        classes = classes_of(run, selected.choices)
+        new_labels = [] if classes.declared else classes.missing_from(run.published_labels)
+        verdicts = judge(INPUT_GATES, input_evidence(run, selected.choices, new_labels), run.spec.gates)
+        require_passed(run, verdicts)
+        _require_training_rows(run, selected.choices, classes)
+        if replace_ledger(run.store, run.splits_since, ledger, selected.ledger):
+            break
+    else:
+        raise TransientError(f"Other builds kept giving rows their splits in {run.store.root}. Run again.")
+    # Under its own claims a selection stays as it is, and that is how the next build will look for it.
+    key = keys.selection_key(run.spec, run.plan.bundles, selected.ledger)
+    selected = run.artifacts.find(Selection, [key])[0] or run.artifacts.save(key, selected)
+    run.artifacts.adopt(key, selected)
+
+    labelled = run.plan.shard_schema.has_classes
+    labels = extend_labels(run.store, run.published_labels, classes.missing_from) if labelled else []
+    jobs = jobs_of(run, selected.choices, classes, labels)
+    waiting = waiting_jobs(run, jobs)
+    kept = sum(sum(choice.kept.values()) for choice in selected.choices)
+    log.info(f"select: {kept:,} rows in {counted(len(jobs), 'unit')}, {len(waiting):,} to tokenize")
+    return TokenizePlan(
+        selection=key,
+        split_settings=split_settings,
+        labels=labels,
+        jobs=jobs,
+        tasks=into_tasks(waiting, run.spec.airflow),
+        gates=verdicts,
+        notices=_notices(run, classes, labels),
+        selected_at=datetime.now(UTC),
+        select_seconds=time.perf_counter() - started,
+    )
+
+
+def _selected(run: Run, ledger: Ledger | None, settings: str) -> Selection:
+    key = keys.selection_key(run.spec, run.plan.bundles, ledger)
+    if found := run.artifacts.find(Selection, [key])[0]:
+        return found
+    from shardline.stages.select.rows import select_rows
+
+    return run.artifacts.save(
+        key, select_rows(run, ledger if ledger and ledger.settings == settings else None, settings)
+    )
+
+
+def _require_rows_and_columns(run: Run) -> None:
+    if not any(unit.counts.kept for unit, _ in run.units):
+        files = some([file.uri for bundle in run.plan.bundles for file in bundle.files])
+        reasons = sum((Counter(unit.counts.set_aside) for unit, _ in run.units), Counter[str]())
+        raise InputError(f"No usable rows in {files}: {explained(reasons)}")
+    found = {column for cleaned in run.cleaned for column in cleaned.columns}
+    if absent := [column for column in run.spec.output.keep if column not in found]:
+        raise InputError(f"output.keep names {absent[0]!r}, but no file has that column. Correct it or take it out.")
+
+
+def _require_training_rows(run: Run, choices: Sequence[UnitSelection], classes: Classes) -> None:
+    if not any(choice.kept.get("train") for choice in choices):
+        alike = any(Reason.NEAR_COPY in choice.set_aside for choice in choices)
+        advice = "If the rows are no near copies, set split.near_copies: keep" if alike else "Add rows"
+        raise InputError(
+            f"No row of {run.spec.name} is left for the train split. {advice}, or check the split section."
+        )
+    trained = {classes.name_of[spelling] for choice in choices for spelling in choice.labels["train"]}
+    given = [choice for choice, (_, bundle) in zip(choices, run.units, strict=True) if bundle.split in SPLITS[1:]]
+    evaluated = {classes.name_of[each] for choice in given for labels in choice.labels.values() for each in labels}
+    if untrained := sorted(map(repr, evaluated - trained)):
+        raise InputError(
+            f"The given evaluation files have classes with no row in train: {some(untrained)}. "
+            "Add training rows, merge them by task.rename, or leave them out by task.labels."
+        )
+
+
+def classes_of(run: Run, choices: Sequence[UnitSelection]) -> Classes:
+    counts: Counter[str] = Counter()
+    first_days: dict[str, date | None] = {}
+    for choice, (_, bundle) in zip(choices, run.units, strict=True):
+        for spellings in choice.labels.values():
+            counts.update(spellings)
+            for spelling in spellings:
+                first_days.setdefault(spelling, bundle.day)
+    return Classes(counts, first_days, run.spec.task.declared_labels)
+
+
+def jobs_of(run: Run, choices: Sequence[UnitSelection], classes: Classes, labels: list[str]) -> list[TokenizeJob]:
+    class_ids = classes.ids(labels)
+    jobs = []
+    for choice, (unit, _) in zip(choices, run.units, strict=True):
+        ids = {label: class_ids[classes.name_of[label]] for spellings in choice.labels.values() for label in spellings}
+        jobs.append(
+            TokenizeJob(
+                key=keys.job_key(run.plan, unit, choice.fates, ids), unit=unit, fates=choice.fates, label_ids=ids
+            )
+        )
+    return jobs
+
+
+def waiting_jobs(run: Run, jobs: Sequence[TokenizeJob]) -> dict[int, int]:
+    """The bytes of text of each job that is not done, by position."""
+    trusted = keys.distrust_key(run.plan) not in run.artifacts.present
+    done = run.artifacts.find(Tokenized, [job.key_for(trusted) for job in jobs])
+    return {number: job.unit.text_bytes for number, job in enumerate(jobs) if not done[number]}
+
+
+def _notices(run: Run, classes: Classes, labels: list[str]) -> list[str]:
+    notices = []
+    if empty := [uri for cleaned in run.cleaned for uri, count in cleaned.records.items() if not count]:
+        notices.append(f"Passed over, with no records: {some(empty)}.")
+    if unknown := sum((Counter(unit.unknown_keys) for unit, _ in run.units), Counter[str]()):
+        listed = some([f"{key[:40]!r} ({count:,})" for key, count in sorted(unknown.items())])
+        notices.append(f"These keys had no effect on what is trained: {listed}. To leave a turn out, give it weight 0.")
+    if merged := [" = ".join(map(repr, spellings)) for spellings in classes.merged().values()]:
+        notices.append(f"Labels that differ only by case or a final .0 are one class: {some(merged)}.")
+    if run.spec.source.dated and all(bundle.day != run.plan.data_date for bundle in run.plan.bundles):
+        notices.append(f"There are no files for {run.plan.data_date}.")
+    declared = classes.declared
+    if declared and list(classes.ids(labels).values()) != list(range(len(declared))):
+        notices.append("task.labels is not in id order, since published ids never change. Go by class_weights.json.")
+    if (
+        not declared
+        and "0" in labels
+        and (moved := [n for at, n in enumerate(labels) if n.isdecimal() and n != str(at)])
+    ):
+        notices.append(
+            f"These labels are not their own ids: {some(moved)}. Go by class_weights.json; or, in a new dataset, "
+            "list them in task.labels and any stand-in for no label in task.unlabelled."
+        )
+    limit = run.plan.tokenizer.model_max_length
+    if limit and run.plan.max_length > limit:
+        notices.append(f"tokenizer.max_length is {run.plan.max_length}, but the model states a limit of {limit}.")
+    return notices

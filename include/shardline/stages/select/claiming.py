@@ -1,0 +1,118 @@
+"""Between a ledger of claims and the rows of a selection."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic_core import from_json
+
+from shardline.artifacts.cache import CacheLost
+from shardline.artifacts.run import Run
+from shardline.catalog.claims import FOLDER, Boilerplate, Ledger, Part, ledger_key
+from shardline.catalog.tables import FILE, LINE
+from shardline.catalog.version import memo_key
+from shardline.errors import DatasetError
+from shardline.fingerprints.schema import table_of
+from shardline.jit import Array
+from shardline.selection.claims import claims_of
+from shardline.selection.rows import CLAIMED_COLUMNS, Rows
+from shardline.storage.arrow_files import decode_table, encode_arrow
+
+
+class Claimed(NamedTuple):
+    part: Part
+    claims: Array
+
+
+def read_claims(run: Run, ledger: Ledger) -> dict[str, Claimed]:
+    """By the path of each part's fingerprints."""
+    remade = {unit.fingerprints for unit, _ in run.units}
+    for path in ledger.files():
+        if path not in remade and path not in run.artifacts.present and not run.store.exists(path):
+            raise DatasetError(
+                f"{run.store.uri(path)} is lost or damaged. It records which split earlier rows had. Restore it, or "
+                f"delete {run.store.uri(ledger_key(run.splits_since))} to keep only those of the latest version."
+            )
+    claims = decode_table(run.artifacts.get(ledger.splits))["claim"].to_numpy()
+    bounds = pairwise(accumulate((part.rows for part in ledger.parts), initial=0))
+    return {
+        part.fingerprints: Claimed(part, claims[start:stop])
+        for part, (start, stop) in zip(ledger.parts, bounds, strict=True)
+    }
+
+
+def claims_of_newest(run: Run) -> dict[str, Claimed]:
+    """For a version with no ledger, what its cache still tells. Empty unless that is all of it."""
+    found: dict[str, Claimed] = {}
+    with suppress(ValueError, KeyError, StopIteration, CacheLost):
+        for unit, choice in _cached_units(run):
+            path = run.artifacts.put(FOLDER, [run.artifacts.get(unit["fingerprints"])], unless_present=True)
+            claims = claims_of(decode_table(run.artifacts.get(choice["fates"]))["fate"].to_numpy())
+            _add(found, Claimed(Part(fingerprints=path, rows=len(claims), texts=unit["rows"]), claims))
+        return found
+    return {}
+
+
+def inherit_claims(run: Run, rows: Rows, parts: Sequence[Part], fresh: Sequence[int]) -> None:
+    """A record of an unchanged file keeps its claim, even if a rule or a release now reads another text from it."""
+    pins = {(file.uri, file.pin) for file in run.newest.sources} if run.newest else set()
+    bundles = {number: run.units[number].bundle for number in fresh}
+    files = sorted({f.uri for bundle in bundles.values() for f in bundle.files if (f.uri, f.entry.pin) in pins})
+    if not files or rows.present == len(rows.claims):
+        return
+
+    def records(number: int) -> Array:
+        """Each row's file and line as one number, which is negative for any other file."""
+        table = decode_table(run.artifacts.get(parts[number].texts))
+        file = pc.index_in(table[FILE].cast(pa.string()), pa.array(files)).fill_null(-1).to_numpy()
+        return file.astype(np.int64) << 40 | table[LINE].to_numpy()
+
+    published = set()
+    with suppress(ValueError, KeyError, StopIteration):
+        published = {unit["rows"] for unit, _ in _cached_units(run)} & run.artifacts.present
+    if not (gone := [n for n, unit in enumerate(rows.units) if unit.gone and parts[n].texts in published]):
+        return
+    before, claims = np.concat(list(map(records, gone))), np.concat([rows.claims[rows.spans[n]] for n in gone])
+    order = np.argsort(before)
+    for number in fresh:
+        now = records(number)
+        nearest = order.take(np.searchsorted(before, now, sorter=order), mode="clip")
+        rows.claims[rows.spans[number]] = np.where((before[nearest] == now) & (now >= 0), claims[nearest], 0)
+
+
+def _cached_units(run: Run) -> Iterator[tuple[Any, Any]]:
+    assert run.newest
+    descriptors = from_json(run.store.read(memo_key(run.newest.id)) or b"")["descriptors"]
+    bundles = dict.fromkeys(unit.bundle_key for unit in run.newest.units)
+    units = (unit for key in bundles for unit in descriptors[f"cache/cleaned/{key}.json"]["units"])
+    selected = next(each for path, each in descriptors.items() if path.startswith("cache/selected/"))
+    return zip(units, selected["choices"], strict=True)
+
+
+def write_claims(
+    run: Run, rows: Rows, parts: Sequence[Part], claims: Array, settings: str, boilerplate: Boilerplate
+) -> Ledger:
+    kept: dict[str, Claimed] = {}
+    for number, (part, unit, span) in enumerate(zip(parts, rows.units, rows.spans, strict=True)):
+        claiming = np.flatnonzero(claims[span])
+        if not unit.gone or 2 * len(claiming) > part.rows:
+            _add(kept, Claimed(part, claims[span]))
+        elif len(claiming):  # few of its claims are left, so it need not be read whole every night
+            names = [name for name in CLAIMED_COLUMNS if name in rows.names[number]]
+            table = table_of({name: rows.columns[name][span][claiming] for name in names})
+            smaller = Part(fingerprints=run.artifacts.put(FOLDER, encode_arrow(table)), rows=len(table))
+            _add(kept, Claimed(smaller, claims[span][claiming]))
+    ordered = [kept[path] for path in sorted(kept)]
+    table = pa.table({"claim": np.concat([each.claims for each in ordered])})
+    splits = run.artifacts.put(FOLDER, encode_arrow(table, "zstd"), unless_present=True)
+    return Ledger(settings=settings, parts=[each.part for each in ordered], splits=splits, boilerplate=boilerplate)
+
+
+def _add(found: dict[str, Claimed], new: Claimed) -> None:
+    """Files with the same rows have the same fingerprints."""
+    old = found.get(new.part.fingerprints, new)
+    found[new.part.fingerprints] = Claimed(new.part, np.where(old.claims, old.claims, new.claims))

@@ -1,0 +1,146 @@
+"""The part of `select` that loads fingerprints and decides each row's fate."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+
+from shardline.artifacts.descriptors import Selection, Unit, UnitSelection
+from shardline.artifacts.run import Run
+from shardline.catalog.claims import Boilerplate, Ledger, Part
+from shardline.catalog.tables import FILE, LINE
+from shardline.fingerprints.schema import Fingerprint
+from shardline.frozen import key_of
+from shardline.guards.consent import is_bound, refusal
+from shardline.jit import Array
+from shardline.labels.classes import split_labels
+from shardline.selection import fates
+from shardline.selection.claims import extended_claims
+from shardline.selection.deciding import decide, held_back
+from shardline.selection.openings import pass_over_openings
+from shardline.selection.repeats import retracted
+from shardline.selection.rows import Rows, UnitFacts
+from shardline.spec.base import SPLITS
+from shardline.stages.select.claiming import Claimed, claims_of_newest, inherit_claims, read_claims, write_claims
+from shardline.stages.select.discounting import Discounting
+from shardline.stages.select.fingerprint_packs import load_fingerprints, pack_keys
+from shardline.storage.arrow_files import decode_table, encode_arrow
+from shardline.storage.base import REQUESTS_AT_ONCE
+from shardline.threads import ahead
+from shardline.wording import counted, some
+
+_ROUNDS = 4
+"""Of looking for templates, each of which may uncover another."""
+
+
+def select_rows(run: Run, ledger: Ledger | None, settings: str) -> Selection:
+    claimed = read_claims(run, ledger) if ledger else claims_of_newest(run) if is_bound(run) else {}
+    # With no record of the published splits, only deciding them in the same way again keeps them.
+    may_learn = bool(claimed) or not is_bound(run)
+    reissued = _splits_reissued(run)
+    if not may_learn and run.spec.split.stratify and reissued:
+        raise refusal(run, "the stratified rows")
+    rows, parts = _load(run, claimed)
+    known = ledger.boilerplate if ledger else Boilerplate()
+    openings = pass_over_openings(rows, known.openings, may_learn)
+    discounting = Discounting(run, rows, parts, known.model_copy(update={"openings": openings}))
+    new = rows.where([ledger is None or part.fingerprints not in claimed for part in parts])
+
+    decision = decide(rows, run.spec, run.worker_count)
+    for _ in range(_ROUNDS if may_learn or not run.spec.split.stratify else 0):
+        if not discounting.learn(decision, new):
+            break
+        decision = decide(rows, run.spec, run.worker_count)
+    fate = decision.fates
+    if (
+        claimed
+        and (reissued or run.spec.split.stratify)
+        and (moving := held_back(rows, run.spec, fate, run.worker_count)).any()
+    ):
+        if not is_bound(run):  # the claims are those of a build that was never published
+            return select_rows(run, None, settings)
+        raise refusal(run, _what_moves(run, rows, moving))
+
+    cells, claims = [split_labels(cell) for cell in rows.label_cells], extended_claims(rows, fate)
+    return Selection(
+        choices=[_choice(run, fate[span], rows.labels[span], cells) for span in rows.spans[: len(run.units)]],
+        packs=pack_keys(run, parts),
+        ledger=write_claims(run, rows, discounting.parts, claims, settings, discounting.boilerplate),
+    )
+
+
+def _load(run: Run, claimed: dict[str, Claimed]) -> tuple[Rows, list[Part]]:
+    """The run's units, then those that are gone but still have claims."""
+    parts = [_part_of(run, unit, claimed) for unit, _ in run.units]
+    present = {part.fingerprints for part in parts}
+    parts += (gone := [each.part for path, each in claimed.items() if path not in present])
+    facts = [UnitFacts(unit.counts.kept, bundle.day, bundle.split) for unit, bundle in run.units]
+    rows = Rows(facts + [UnitFacts(part.rows, gone=True) for part in gone])
+    list(ahead(lambda numbered: rows.fill(*numbered), enumerate(load_fingerprints(run, parts)), run.worker_count))
+    if run.spec.split.group_by:  # rows that are gone may be from before it was set
+        rows.columns.pop(Fingerprint.LATER_SPLIT_KEYS, None)
+    rows.complete()
+    for part, span in zip(parts, rows.spans, strict=True):
+        if part.fingerprints in claimed:
+            rows.claims[span] = claimed[part.fingerprints].claims
+    inherit_claims(run, rows, parts, [n for n, (unit, _) in enumerate(run.units) if unit.fingerprints not in claimed])
+    if run.spec.clean.on_conflict == "last":
+        _mark_retracted(run, rows)
+    return rows, parts
+
+
+def _part_of(run: Run, unit: Unit, claimed: dict[str, Claimed]) -> Part:
+    part = Part(fingerprints=unit.fingerprints, rows=unit.counts.kept)
+    part = claimed[unit.fingerprints].part if unit.fingerprints in claimed else part
+    return part.model_copy(update={"texts": unit.rows, "task": key_of(run.spec.task)})
+
+
+def _mark_retracted(run: Run, rows: Rows) -> None:
+    def load(unit: int) -> tuple[Array, Array]:
+        table = decode_table(run.artifacts.get(paths[unit]))
+        return table[Fingerprint.EXACT_LOW].to_numpy(), table["rows_before"].to_numpy() + rows.spans[
+            unit
+        ].start - free.start
+
+    free = slice(rows.given_evaluation, rows.present)
+    paths = {
+        number: unit.retractions
+        for number, (unit, bundle) in enumerate(run.units)
+        if unit.retractions and bundle.split in (None, "train")
+    }
+    if paths:
+        texts, rows_before = map(np.concat, zip(*ahead(load, paths, REQUESTS_AT_ONCE), strict=True))
+        rows.retracted[free] = retracted(rows.columns[Fingerprint.EXACT_LOW][free], texts, rows_before)
+
+
+def _splits_reissued(run: Run) -> bool:
+    """Whether files that decide splits have changed. A new day does not count: a repeat in it is only set aside."""
+    before = {(file.uri, file.pin) for file in run.newest.sources if not file.day} if run.newest else set()
+    now = {(file.uri, file.entry.pin) for bundle in run.plan.bundles if not bundle.day for file in bundle.files}
+    return bool(run.spec.source.splits or run.spec.split.stratify) and now != before
+
+
+def _what_moves(run: Run, rows: Rows, moving: Array) -> str:
+    places: list[str] = []
+    for (unit, _), span in zip(run.units, rows.spans, strict=False):
+        if len(places) < 3 and moving[span].any():
+            first = decode_table(run.artifacts.get(unit.rows)).take(np.flatnonzero(moving[span])[:3]).to_pylist()
+            places += [f"{row[FILE]}, line {row[LINE]}" for row in first]
+    among = "the stratified rows" if run.spec.split.stratify else "the files of source.splits"
+    count = counted(int(moving.sum()), "row")
+    return f"{among}, which put {count} outside the split that had their text ({some(places[:3])})"
+
+
+def _choice(run: Run, fate: Array, labels: Array, cells: list[list[str]]) -> UnitSelection:
+    counts = dict(zip(fates.NAMES, np.bincount(fate, minlength=len(fates.NAMES)).tolist(), strict=True))
+    spellings = {split: Counter[str]() for split in SPLITS}
+    for number, split in enumerate(SPLITS if cells else ()):
+        codes, totals = np.unique(labels[fate == number], return_counts=True)
+        for code, total in zip(codes.tolist(), totals.tolist(), strict=True):
+            spellings[split].update(dict.fromkeys(cells[code], total))
+    return UnitSelection(
+        fates=run.artifacts.put("cache/fates", encode_arrow(pa.table({"fate": fate}), "zstd"), unless_present=True),
+        set_aside={reason: count for reason, count in counts.items() if count and reason not in SPLITS},
+        labels={split: dict(sorted(spellings[split].items())) for split in SPLITS},
+        kept={split: counts[split] for split in SPLITS},
+    )
