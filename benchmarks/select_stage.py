@@ -39,7 +39,7 @@ def main(millions: str, shape: str = "") -> None:
     for unit in range(len(rows.units)):
         rows.fill(unit, fingerprints(rng, shape == "template"))
     spec, started = load_spec(Path(__file__).parents[1] / "include/specs/support_tickets.yaml"), time.perf_counter()
-    fates = decide(rows, spec, usable_cores()).fates
+    fates = decide(rows, spec, usable_cores()).fates.codes
     seconds, peak = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     print(f"{seconds:.1f} s, {peak / 1e9:.2f} GB:", dict(zip(NAMES, np.bincount(fates).tolist(), strict=False)))
 

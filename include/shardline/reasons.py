@@ -53,29 +53,68 @@ class Reason(StrEnum):
     CONTAMINATED = "contaminated"
 
 
-_ORDER = list(Reason)
-
-FAULTS = frozenset(_ORDER[: _ORDER.index(Reason.REPEATED_HEADER)])
-"""The reasons that mean something is wrong with the input, as opposed to a repeat or a filter that the spec chose."""
-
-TEMPLATE_FAULTS = _ORDER[_ORDER.index(Reason.TEMPLATE_ERROR) : _ORDER.index(Reason.INDENT_LEFT_OUT) + 1]
-"""Those that show only once a row meets the chat template."""
-
 _LEFT_OUT = {
     Reason.MESSAGE_LEFT_OUT: "a message",
-    Reason.SYSTEM_LEFT_OUT: "their system prompt",
-    Reason.TOOLS_LEFT_OUT: "the definitions of their tools",
+    Reason.SYSTEM_LEFT_OUT: "the system prompt",
+    Reason.TOOLS_LEFT_OUT: "the definitions of the tools",
     Reason.CALL_LEFT_OUT: "a tool call",
     Reason.RESULT_LEFT_OUT: "a tool's result",
     Reason.REASONING_LEFT_OUT: "the reasoning of the last answer",
     Reason.INDENT_LEFT_OUT: "the indentation of an answer's first line",
 }
 
+TEMPLATE_FAULTS = {
+    Reason.TEMPLATE_ERROR: "The chat template refuses it.",
+    Reason.ANSWERS_NOT_FOUND: "Its answers cannot be found in what the chat template makes of it.",
+    Reason.NO_STOP_TOKEN: "The chat template ends its answer with no token.",
+    **{reason: f"The chat template leaves out {what}." for reason, what in _LEFT_OUT.items()},
+}
+"""The faults that show only once a row meets the chat template, and what each means."""
+
+FAULTS = TEMPLATE_FAULTS | {
+    Reason.MALFORMED: "It is not a valid JSON object.",
+    Reason.WRONG_FIELD_COUNT: "It has more or fewer fields than its header.",
+    Reason.BROKEN_QUOTE: "It has a quote that is not closed where it should be.",
+    Reason.BAD_UNICODE: "It has half of a surrogate pair.",
+    Reason.TOO_DEEP: "It is nested too deeply.",
+    Reason.REPEATED_KEY: "It gives a wanted key twice.",
+    Reason.WRONG_TYPE: "It has a list or an object where one value is expected.",
+    Reason.MISSING_TEXT: "It has no text.",
+    Reason.EMPTY_TEXT: "Its text is empty, once cleaned.",
+    Reason.MISSING_LABEL: "It has no label.",
+    Reason.UNKNOWN_LABEL: "Its label is not among task.labels.",
+    Reason.REDACTED_LABEL: "Its label was changed by clean.redact.",
+    Reason.BAD_MESSAGES: "Its messages or tools cannot be read.",
+    Reason.NO_ANSWER: "It has no answer to train on.",
+    Reason.MISSING_GROUP: "It has no value for split.group_by.",
+    Reason.BAD_DATE: "Its split.date_column does not start with a date.",
+}
+"""The reasons that mean something is wrong with the input, as opposed to a repeat or a filter that the spec chose."""
+
+MEANINGS = FAULTS | {
+    Reason.REPEATED_HEADER: "It is a header or a rule inside the file.",
+    Reason.BLANK_LINE: "It is blank.",
+    Reason.ABOVE_HEADER: "It stands above the file's header.",
+    Reason.UNLABELLED: "Its label is one of task.unlabelled.",
+    Reason.DO_NOT_TRAIN: "It is marked as not to be trained on.",
+    Reason.TOO_SHORT: "It is below clean.min_chars or clean.min_words.",
+    Reason.TOO_LONG: "It is above clean.max_chars or clean.max_words.",
+    Reason.OVER_MAX_LENGTH: "It has more tokens than tokenizer.max_length.",
+    Reason.SPECIAL_TOKEN: "It spells a special token that is not in tokenizer.parse_special_tokens.",
+    Reason.NO_KEEP_MATCH: "It does not match clean.keep_pattern.",
+    Reason.DROP_MATCH: "It matches clean.drop_pattern.",
+    Reason.LANGUAGE: "Its language is not among clean.languages.",
+    Reason.FILTER_HOOK: "A filter of clean.hooks dropped it.",
+    Reason.DUPLICATE: "Another record has the same text.",
+    Reason.LABEL_CONFLICT: "Another record has the same text and another label, and clean.on_conflict decided.",
+    Reason.LEAK: "Its text or its group is, or was, in another split.",
+    Reason.NEAR_COPY: "It is nearly the same as a row of another split.",
+    Reason.NEAR_DUPLICATE: "It is nearly the same as an earlier row, and clean.dedupe is near.",
+    Reason.CONTAMINATED: "It overlaps the files of split.decontaminate.",
+}
+
 ADVICE: dict[str, str] = {
-    **{
-        reason: f"The chat template leaves out {what}. Set task.chat_template to one that renders it."
-        for reason, what in _LEFT_OUT.items()
-    },
+    **{reason: f"{MEANINGS[reason]} Set task.chat_template to one that renders it." for reason in _LEFT_OUT},
     Reason.NO_STOP_TOKEN: "The chat template ends an answer with no token. Set task.chat_template to one that has it.",
     Reason.SPECIAL_TOKEN: "If messages mean the tokens that they spell, list those in tokenizer.parse_special_tokens.",
     Reason.DO_NOT_TRAIN: "They are marked as not to be trained on.",

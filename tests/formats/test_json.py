@@ -114,3 +114,13 @@ def test_a_bad_record_among_others_on_its_line_costs_none_of_them(shape, bad, bl
 def test_a_table_saved_by_column_is_refused():
     with pytest.raises(InputError, match='orient="records"'):
         read("a.json", '{"text": {"0": "one", "1": "two"}, "label": {"0": "a", "1": "b"}}')
+
+
+@pytest.mark.parametrize(
+    ("spelling", "found"),
+    [("Ticket ID", True), ("ticketId", True), ("TICKET-id", True), ("_ticket_id", False), ("ticket_id_", False)],
+)
+def test_a_name_may_be_spelt_as_in_a_header(spelling, found):
+    columns = [Column("text"), Column("ticket_id", required=False)]
+    files = {"a.jsonl": f'{{"text": "a", "{spelling}": "7"}}', "a.csv": f"text,{spelling}\na,7"}
+    assert [read(*each, columns).rows for each in files.items()] == [[("a", "7" if found else None)]] * 2

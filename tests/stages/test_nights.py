@@ -33,7 +33,7 @@ def test_new_late_replaced_and_deleted_files_are_picked_up_and_nothing_else_is_d
 def test_a_touched_file_is_read_but_not_tokenized_again(project, monkeypatch):
     project.write("a.csv", make_rows(30)).build()
     os.utime(f"{project.raw}/a.csv", (0, 0))
-    monkeypatch.delattr("shardline.stages.tokenize.unit.UnitTokenizer")
+    monkeypatch.delattr("shardline.stages.tokenize.unit.UnitWorker")
     assert units(project.build()) == (1, 0)
 
 

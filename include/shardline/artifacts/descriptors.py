@@ -1,7 +1,10 @@
-"""What the stages hand to each other. All of it lives in `cache/`, and none is promised to a later release."""
+"""What the stages hand to each other, in `cache/`.
+
+Only `Bundle` and `Cleaned` must stay readable by later releases, since kept days cannot be cleaned again.
+"""
 
 from datetime import date, datetime
-from typing import ClassVar, override
+from typing import ClassVar, NamedTuple, override
 
 from shardline.catalog.claims import Ledger
 from shardline.catalog.manifest import RowCounts, Shard, StoredFile, TokenizerFacts, TokenStats, Verdict
@@ -18,8 +21,8 @@ class Descriptor(Frozen):
     folder: ClassVar[str]
 
     def files(self) -> list[str]:
-        """The stored files that it is of no use without."""
-        raise NotImplementedError
+        """The stored files that it needs."""
+        return [file.path for file in self.published_files()]
 
     def published_files(self) -> list[StoredFile]:
         """Those of them that become part of a version."""
@@ -50,6 +53,9 @@ class Unit(Frozen):
     text_bytes: int
     rows: str
     fingerprints: str
+    origins: str | None = None
+    lines: tuple[int, int] | None = None
+    """The least and the greatest line of its records."""
     retractions: str | None = None
     """The texts of records whose label stands for no class."""
     rejects: list[StoredFile]
@@ -73,16 +79,16 @@ class Cleaned(Descriptor):
 
     @override
     def files(self) -> list[str]:
-        paths = [path for unit in self.units for path in (unit.rows, unit.fingerprints, unit.retractions) if path]
-        return paths + [file.path for file in self.published_files()]
+        paths = (path for unit in self.units for path in (unit.rows, unit.fingerprints, unit.origins, unit.retractions))
+        return [*filter(None, paths), *super().files()]
 
     @override
     def published_files(self) -> list[StoredFile]:
         return [file for unit in self.units for file in unit.rejects]
 
 
-class FingerprintPack(Descriptor):
-    """Several units' fingerprints, end to end."""
+class FilePack(Descriptor):
+    """Several units' fingerprints, or their origins, end to end."""
 
     folder: ClassVar[str] = "packs"
 
@@ -98,6 +104,10 @@ class UnitSelection(Frozen):
     """What `select` decided for one unit."""
 
     fates: str
+    winners: str | None
+    """For each row that is set aside, if any is, the record that beat it."""
+    members: str
+    """A hash of which rows are in which split."""
     set_aside: dict[str, int]
     labels: dict[SplitName, dict[str, int]]
     """Kept rows by split and by the spelling of their label."""
@@ -107,45 +117,64 @@ class UnitSelection(Frozen):
 class Selection(Descriptor):
     folder: ClassVar[str] = "selected"
 
-    choices: list[UnitSelection]
+    units: list[UnitSelection]
     packs: list[str]
     ledger: Ledger
     """With these rows' claims added."""
 
     @override
     def files(self) -> list[str]:
-        return [choice.fates for choice in self.choices] + self.ledger.files()
+        return [path for unit in self.units for path in (unit.fates, unit.winners) if path] + self.ledger.files()
 
 
 class TokenizeJob(Frozen):
-    """One unit to tokenize."""
+    """One unit, to be turned into shards and into the rejects of `select`."""
 
     key: str
+    rejects_key: str | None
+    """None if `select` kept every row."""
     unit: Unit
     fates: str
+    winners: str | None
     label_ids: dict[str, int]
 
     def key_for(self, kernels_trusted: bool) -> str:
         return self.key if kernels_trusted else key_of(self.key, "reference only")
 
 
+class Due(NamedTuple):
+    """What is not stored yet of a job."""
+
+    job: TokenizeJob
+    shards: bool
+    rejects: bool
+
+
+class Rejected(Descriptor):
+    """Kept apart from the shards, which stay as they are when only a reason or a winner changes."""
+
+    folder: ClassVar[str] = "rejected"
+
+    rejects: list[StoredFile]
+
+    @override
+    def published_files(self) -> list[StoredFile]:
+        return self.rejects
+
+
 class Tokenized(Descriptor):
     folder: ClassVar[str] = "tokenized"
 
     shards: list[Shard]
-    columns: list[str]
     rejects: list[StoredFile]
+    """Of the selected rows that make no example."""
     set_aside: dict[str, int]
     tokens: TokenStats
     engines: dict[str, int]
 
     @override
-    def files(self) -> list[str]:
-        return [file.path for file in self.published_files()]
-
-    @override
     def published_files(self) -> list[StoredFile]:
-        return [*self.shards, *self.rejects]
+        return [*self.shards, *(shard.origins for shard in self.shards if shard.origins), *self.rejects]
 
 
 class Plan(Frozen):
@@ -181,7 +210,7 @@ class TokenizePlan(Frozen):
     labels: list[str]
     jobs: list[TokenizeJob]
     tasks: list[list[int]]
-    """The jobs to tokenize, by position, as tasks."""
+    """The jobs to tokenize, by position, shared out among tasks."""
     gates: list[Verdict]
     notices: list[str]
     selected_at: datetime

@@ -1,4 +1,8 @@
-"""What decides each artifact's content. Raise a stage's version with any change to what it writes."""
+"""What decides each artifact's content.
+
+Settings are hashed without their defaults, so that a new option changes no key. Raise a stage's version with any change
+to what it writes, or to a default.
+"""
 
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -9,23 +13,34 @@ from shardline.frozen import key_of
 from shardline.spec import Spec
 from shardline.storage.listing import ListedFile
 
-CLEAN_VERSION = SELECT_VERSION = TOKENIZE_VERSION = 3
+CLEAN_VERSION = 4
+SELECT_VERSION = 4
+TOKENIZE_VERSION = 4
 KERNEL_VERSION = 2
 
 _UNICODE = unicodedata.unidata_version
 """Normal forms, the detection of languages and the folding of labels follow the interpreter's tables."""
-_FORM = 1
-"""Of the keys that manifests hold."""
 _DECIDED_IN_SELECT = {"dedupe", "on_conflict"}
-_DECIDED_IN_CLEAN = {"group_by", "date_column", "decontaminate"}
+
+
+def cleaning_settings(spec: Spec) -> object:
+    decontaminate = spec.split.decontaminate
+    return {
+        "layout": spec.source.layout.departures(),
+        "task": spec.task.cleaning_settings,
+        "rules": spec.clean.departures(exclude=_DECIDED_IN_SELECT | {"hooks"}),
+        "hooks": spec.clean.hooks.departures(exclude={"folder"}),
+        "placing": spec.split.departures(include={"group_by", "date_column"}),
+        "decontaminate": decontaminate and decontaminate.departures(exclude={"uri"}),
+        "signatures": spec.finds_near_copies,
+        "answers": spec.clean.dedupe == "near" and spec.task.has_answers,
+        "kept": spec.output.keep,
+    }
 
 
 def cleaning_key(spec: Spec, hook_sources: Mapping[str, str], evaluation: Sequence[ListedFile]) -> str:
-    """The settings alone. Manifests hold it, and the gates judge old input again if it changes."""
-    rules = spec.clean.model_dump(exclude=_DECIDED_IN_SELECT), hook_sources
-    fingerprints = spec.split.model_dump(include=_DECIDED_IN_CLEAN), spec.finds_near_copies, evaluation
-    with_answers = spec.clean.dedupe == "near" and spec.task.kind in ("instruction", "chat")
-    return key_of(_FORM, spec.source.layout, spec.task, rules, fingerprints, with_answers, spec.output.keep)
+    """Manifests hold it, so it must not change with the release."""
+    return key_of(cleaning_settings(spec), hook_sources, evaluation)
 
 
 def bundle_key(cleaning: str, files: Sequence[ListedFile]) -> str:
@@ -33,15 +48,19 @@ def bundle_key(cleaning: str, files: Sequence[ListedFile]) -> str:
 
 
 def selection_key(spec: Spec, bundles: Sequence[Bundle], ledger: Ledger | None) -> str:
-    inputs = [(bundle.key, bundle.split) for bundle in bundles]
-    return key_of(SELECT_VERSION, spec.clean.model_dump(include=_DECIDED_IN_SELECT), spec.split, inputs, ledger)
+    settings = spec.clean.departures(include=_DECIDED_IN_SELECT), spec.split.departures(), spec.ratios
+    return key_of(SELECT_VERSION, settings, [(bundle.key, bundle.split) for bundle in bundles], ledger)
 
 
-def job_key(plan: Plan, unit: Unit, fates: str, label_ids: Mapping[str, int]) -> str:
+def shards_key(plan: Plan, unit: Unit, members: str, label_ids: Mapping[str, int]) -> str:
     spec = plan.spec
     tokenizer = plan.tokenizer.hash, plan.max_length, spec.tokenizer.parse_special_tokens
-    layout = spec.task, spec.tokenizer.pack, spec.split.seed, spec.output.format, spec.output.keep
-    return key_of(TOKENIZE_VERSION, KERNEL_VERSION, tokenizer, layout, unit.rows, fates, sorted(label_ids.items()))
+    layout = spec.task.encoding_settings, spec.tokenizer.pack, spec.split.seed, spec.output.format, spec.output.keep
+    return key_of(TOKENIZE_VERSION, KERNEL_VERSION, tokenizer, layout, unit.rows, members, sorted(label_ids.items()))
+
+
+def rejects_key(unit: Unit, fates: str, winners: str) -> str:
+    return key_of(TOKENIZE_VERSION, unit.rows, fates, winners)
 
 
 def distrust_key(plan: Plan) -> str:
@@ -59,4 +78,4 @@ def content_settings(spec: Spec) -> object:
         "tokenizer": {"num_proc", "device"},
         "output": {"uri"},
     }
-    return spec.model_dump(mode="json", exclude=how, exclude_defaults=True)  # type: ignore[arg-type]
+    return spec.departures(exclude=how)

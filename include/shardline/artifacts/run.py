@@ -8,13 +8,15 @@ from functools import cached_property
 from logging import getLogger
 from typing import NamedTuple
 
+from pydantic import ValidationError
+
 from shardline.artifacts.cache import Artifacts, CacheLost
 from shardline.artifacts.descriptors import Bundle, Cleaned, Plan, Unit
 from shardline.catalog.manifest import FIRST, Manifest
 from shardline.catalog.version import read_manifest
 from shardline.frozen import Frozen
 from shardline.machine import usable_cores
-from shardline.storage import Store, json_files, open_store
+from shardline.storage import Store, open_store
 from shardline.wording import size_of
 
 RUNS = "cache/runs"
@@ -118,6 +120,8 @@ def _state_key(run_id: str, model: type[Frozen]) -> str:
 
 
 def _load[M: Frozen](store: Store, run_id: str, model: type[M]) -> M:
-    if (state := json_files.read(store, _state_key(run_id, model), model)) is None:
-        raise CacheLost(f"{store.uri(_state_key(run_id, model))} is gone. Start a new build.")
-    return state
+    key = _state_key(run_id, model)
+    try:
+        return model.model_validate_json(store.read(key) or b"")
+    except ValidationError:
+        raise CacheLost(f"{store.uri(key)} is gone, or is another release's. Start a new build.") from None

@@ -30,6 +30,8 @@ class Part(Frozen):
 
     fingerprints: str
     rows: int
+    origins: str | None = None
+    """Where its rows were read."""
     texts: str = ""
     """Its cleaned rows, for as long as the cache has them."""
     task: str = ""
@@ -49,7 +51,7 @@ class Ledger(Frozen):
     boilerplate: Boilerplate
 
     def files(self) -> list[str]:
-        of_parts = (path for part in self.parts for path in (part.fingerprints, part.signatures))
+        of_parts = (path for part in self.parts for path in (part.fingerprints, part.origins, part.signatures))
         return list(filter(None, [self.splits, *of_parts]))
 
 

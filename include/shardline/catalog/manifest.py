@@ -58,12 +58,26 @@ class StoredFile(Frozen):
     rows: int
 
 
-class Shard(StoredFile):
+class Span(Frozen):
+    """Bounds, both included, on where some records were read. They spare `why` from opening every file."""
+
+    files: tuple[int, int]
+    """Positions in the manifest's `sources`."""
+    lines: tuple[int, int] | None
+
+
+class RecordFile(StoredFile):
+    span: Span | None = None
+
+
+class Shard(RecordFile):
     split: SplitName
     day: date | None = None
     examples: int
     """Equal to `rows`, unless examples are packed or documents continued."""
     tokens: int
+    origins: StoredFile | None = None
+    """Where each of its rows was read. Format 1 does not tell."""
 
 
 class RowCounts(Frozen):
@@ -162,7 +176,7 @@ class Manifest(ShardSchema):
     notices: list[str]
     seconds: dict[str, float]
     shards: list[Shard]
-    rejects: list[StoredFile]
+    rejects: list[RecordFile]
     units: list[UnitRecord]
     sources: list[SourceFile]
 
@@ -187,10 +201,14 @@ class Manifest(ShardSchema):
         return self.tokens / (rows * self.max_length) if self.packed else None
 
     @property
+    def tables(self) -> list[StoredFile]:
+        return [*self.shards, *(shard.origins for shard in self.shards if shard.origins), *self.rejects]
+
+    @property
     def files(self) -> list[str]:
-        """The paths of its shards, rejects and tokenizer."""
+        """The paths of its tokenizer and its tables."""
         tokenizer = (f"{self.tokenizer.folder}/{name}" for name in self.tokenizer.files)
-        return [*tokenizer, *(file.path for file in (*self.shards, *self.rejects))]
+        return [*tokenizer, *(file.path for file in self.tables)]
 
     def shards_of(self, split: str) -> list[Shard]:
         return [shard for shard in self.shards if shard.split == split]

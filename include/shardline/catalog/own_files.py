@@ -25,9 +25,9 @@ _NAMES_BY_FOLDER = {
 _DRAFT = rf"\.{_TOKEN}\.draft"
 _OURS_BY_NAME = re.compile(
     "|".join(f"{folder}/({names}|{_DRAFT})" for folder, names in _NAMES_BY_FOLDER.items())
-    + f"|(shards|rejects)/{_DRAFT}"
+    + f"|(shards|origins|rejects)/{_DRAFT}"
 )
-_TABLE = re.compile(rf"(shards|rejects)/{_HASH}\.(parquet|arrow)")
+_TABLE = re.compile(rf"(shards|origins|rejects)/{_HASH}\.(parquet|arrow)")
 
 
 class OwnFiles:

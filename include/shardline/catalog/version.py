@@ -14,7 +14,8 @@ from shardline.catalog.pointer import read_pointer, require_pointer
 from shardline.errors import DatasetError
 from shardline.frozen import Frozen
 from shardline.storage import Store, json_files, open_store
-from shardline.storage.base import Data
+from shardline.storage.base import REQUESTS_AT_ONCE, Data
+from shardline.threads import ahead
 from shardline.wording import some
 
 if TYPE_CHECKING:
@@ -112,17 +113,36 @@ class Version:
             raise DatasetError(f"Version {self.id} has no rows in {split!r}. It has {', '.join(self.manifest.splits)}.")
         return shards
 
-    def rejects(self) -> pa.Table:
-        """Every record that was set aside: `file`, `line`, `reason` and `record`."""
-        from shardline.catalog.tables import REJECTS, sorted_rejects
+    def origins(self, split: str) -> pa.Table:
+        """The `file` and `line` of each stored row of a split, in their order. Packed rows have lists of them."""
+        import pyarrow as pa
+
+        tables = ahead(self.origins_of, self.shards(split), REQUESTS_AT_ONCE)
+        return pa.concat_tables(table.select(["file", "line"]) for table in tables)
+
+    def origins_of(self, shard: Shard) -> pa.Table:
         from shardline.storage.arrow_files import decode_table
 
-        return sorted_rejects(
-            [REJECTS.empty_table(), *(decode_table(self.read(file)) for file in self.manifest.rejects)]
-        )
+        self.require_origins()
+        assert shard.origins
+        return decode_table(self.read(shard.origins))
+
+    def require_origins(self) -> None:
+        if self.manifest.shards[0].origins is None:
+            raise DatasetError(
+                f"Version {self.id} has format {self.manifest.format_version}, which does not record where its rows "
+                "came from. Build again: the new version does, and no row changes its split."
+            )
+
+    def rejects(self) -> pa.Table:
+        """Every record that was set aside: `file`, `line`, `reason`, `record`, `item` and `beaten_by`."""
+        from shardline.catalog.rejects import REJECTS, decode_rejects, sorted_rejects
+
+        tables = (decode_rejects(self.read(file)) for file in self.manifest.rejects)
+        return sorted_rejects([REJECTS.empty_table(), *tables])
 
     def read(self, file: StoredFile) -> Data:
-        """The bytes of a shard or reject file, checked against the manifest."""
+        """The bytes of one of its tables, checked against the manifest."""
         data = self.store.read_large(file.path)
         if data is None or hashlib.sha256(data).hexdigest() != file.sha256:
             raise DatasetError(

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.catalog.tables import FILE, LINE
+from shardline.catalog.origins import ORIGIN_COLUMNS
 from shardline.reasons import Reason
 
 LABEL = "__label__"
@@ -24,7 +24,7 @@ class Sieve:
 
     def __init__(self, records: pa.Table) -> None:
         self.records = records
-        self.frame: pd.DataFrame = records.drop_columns([FILE, LINE]).to_pandas(use_threads=False)
+        self.frame: pd.DataFrame = records.drop_columns(list(ORIGIN_COLUMNS)).to_pandas(use_threads=False)
         self.source_columns = list(self.frame.columns)
         self.rewritten: Counter[str] = Counter()
         """Texts that each rule changed."""
@@ -74,4 +74,4 @@ class Sieve:
 
     def _cleaned(self) -> pa.Table:
         columns = {name: pa.array(column) for name, column in self.frame.items()}
-        return pa.table(columns | {FILE: self.records[FILE], LINE: self.records[LINE]})
+        return pa.table(columns | {name: self.records[name] for name in ORIGIN_COLUMNS})

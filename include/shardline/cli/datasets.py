@@ -65,6 +65,9 @@ def show(
 def _show_rejects(version: Version, reason: str | None, file: str | None, limit: int, as_json: bool) -> None:
     import pyarrow.compute as pc
 
+    from shardline.catalog.origins import spell_origin
+    from shardline.catalog.rejects import spell_winner
+
     if reason and reason not in (reasons := version.manifest.rows.set_aside):
         raise DatasetError(f"No record was set aside as {reason!r}. The reasons are: {', '.join(reasons) or 'none'}.")
     rejects = version.rejects()
@@ -76,7 +79,8 @@ def _show_rejects(version: Version, reason: str | None, file: str | None, limit:
     if as_json:
         return say_json(shown)
     for reject in shown:
-        say(f"{reject['file']}:{reject['line']}: {reject['reason']}: {reject['record'][:200]}")
+        beaten = f" (beaten by {spell_winner(reject['beaten_by'])})" if reject["beaten_by"] else ""
+        say(f"{spell_origin(reject)}: {reject['reason']}: {reject['record'][:200]}{beaten}")
     return say(f"{len(shown):,} of {len(rejects):,} records")
 
 

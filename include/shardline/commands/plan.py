@@ -32,8 +32,8 @@ def forecast(spec: Spec, day: date | None) -> Forecast:
     waiting = None
     key = keys.selection_key(spec, bundles, read_ledger(run.store, run.splits_since))
     if not unread and (selected := run.artifacts.find(Selection, [key])[0]):
-        classes, labels = classes_of(run, selected.choices), read_labels(run.store, run.published_labels)
-        waiting = len(waiting_jobs(run, jobs_of(run, selected.choices, classes, labels + classes.missing_from(labels))))
+        classes, labels = classes_of(run, selected.units), read_labels(run.store, run.published_labels)
+        waiting = len(waiting_jobs(run, jobs_of(run, selected.units, classes, labels + classes.missing_from(labels))))
     return Forecast(
         data_date=run.plan.data_date,
         latest=run.plan.base,

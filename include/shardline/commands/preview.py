@@ -9,7 +9,7 @@ from shardline.cleaning.rejects import count_reasons
 from shardline.cleaning.sieve import LABEL
 from shardline.errors import InputError
 from shardline.formats.batches import BatchReader
-from shardline.kinds.base import EncodeContext, without_unfit
+from shardline.kinds.base import EncodeContext
 from shardline.kinds.masking import Masker
 from shardline.labels.classes import split_labels
 from shardline.reasons import explained
@@ -17,6 +17,7 @@ from shardline.report.samples import Example, examples_of
 from shardline.spec import Spec
 from shardline.stages.clean.cleaner import Cleaner
 from shardline.stages.plan import list_places, max_length_of
+from shardline.stages.tokenize.examples import arranged, sift
 from shardline.tokenization.encoder import NO_LIMIT, Encoder
 from shardline.tokenization.reference import Reference
 from shardline.tokenization.resolving import DEFINITION, resolve_tokenizer
@@ -59,8 +60,20 @@ def preview_rows(spec: Spec, shown: int) -> Preview:
 
     lengths = pc.list_value_length(encode(NO_LIMIT)[0]["input_ids"]).to_numpy()
     encoded, reference = encode(max_length)
-    encoded, unfit = without_unfit(encoded, rows)
-    table = kind.arrange(encoded[:shown], max_length) if len(encoded) else encoded
+    encoded, positions, unfit = sift(encoded, rows, np.arange(len(rows)))
+    table = (
+        arranged(
+            encoded[:shown],
+            positions[:shown],
+            spec.model_copy(update={"output": spec.output.model_copy(update={"keep": []})}).shard_schema(
+                facts.pad_id, facts.token_types
+            ),
+            max_length,
+            spec.split.seed,
+        )[0]
+        if len(encoded)
+        else encoded
+    )
     columns = {name: table[name].combine_chunks() for name in table.column_names if not (labels and name == "labels")}
     batch = Collator(facts.pad_id, bool(labels)).batches(columns, [len(table)])[0]
     return Preview(

@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from shardline.catalog.tables import FILE, LINE
+from shardline.catalog.origins import FILE, ITEM, LINE
 from shardline.formats import Column, ReadRequest, Records, Reject, read_records
 from shardline.formats.records import BLOCK_BYTES
 from shardline.spec.source import Layout
@@ -79,4 +79,6 @@ class BatchReader:
         uris = pa.array([uri for uri, _ in parts]).dictionary_encode()
         columns[FILE] = uris.take(np.repeat(np.arange(len(parts)), [len(records.lines) for _, records in parts]))
         columns[LINE] = np.concatenate([records.lines for _, records in parts])
+        items = [np.ones(len(each.lines), np.int32) if each.items is None else each.items for _, each in parts]
+        columns[ITEM] = np.concatenate(items, dtype=np.int32)
         return Batch(pa.table(columns), [(uri, each) for uri, records in parts for each in records.rejects], raw_bytes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -38,11 +39,11 @@ _SHORT_ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
 
 @step
-def find_stop(words: Array, position: int, stop: int, first: int, second: int) -> int:
+def find_stop(u64: Array, position: int, stop: int, first: int, second: int) -> int:
     """The next position that holds `first`, `second` or a control character."""
     while position < stop:
-        found = places_of(words, position, first, first) | places_of(words, position, second, second)
-        found |= places_of(words, position, 0, SPACE - 1)
+        found = places_of(u64, position, first, first) | places_of(u64, position, second, second)
+        found |= places_of(u64, position, 0, SPACE - 1)
         if found:
             return min(position + lowest_bit(found), stop)
         position += 64
@@ -57,10 +58,10 @@ def ends_line(text: Array, position: int, lone_cr_counts: bool) -> bool:
 
 
 @step
-def line_end(text: Array, words: Array, position: int, stop: int, lone_cr_counts: bool) -> int:
-    position = find_stop(words, position, stop, LF, LF)
+def line_end(text: Array, u64: Array, position: int, stop: int, lone_cr_counts: bool) -> int:
+    position = find_stop(u64, position, stop, LF, LF)
     while position < stop and not ends_line(text, position, lone_cr_counts):
-        position = find_stop(words, position + 1, stop, LF, LF)
+        position = find_stop(u64, position + 1, stop, LF, LF)
     return position
 
 
@@ -123,14 +124,14 @@ def _write_character(out: Array, size: int, point: int) -> int:
 
 @kernel
 def _copy_cells(
-    text: Array, words: Array, cells: Array, column: int, quote: int, escape: int, out: Array, offsets: Array
+    text: Array, u64: Array, cells: Array, column: int, quote: int, escape: int, out: Array, offsets: Array
 ) -> None:
     size = 0
     offsets[0] = 0
     for row in range(len(cells)):
         position, stop, kind = cells[row, column, 0], cells[row, column, 1], cells[row, column, 2]
         while kind > NULL and position < stop:
-            end = find_stop(words, position, stop, quote, escape) if kind in (CSV_ESCAPED, JSON_ESCAPED) else stop
+            end = find_stop(u64, position, stop, quote, escape) if kind in (CSV_ESCAPED, JSON_ESCAPED) else stop
             for offset in range(end - position):
                 put(out, size + offset, at(text, position + offset))
             size, position, byte = size + end - position, end, at(text, end)
@@ -151,28 +152,35 @@ def scan_buffers(size: int, columns: int) -> tuple[Array, Array]:
 
 
 def collect(
-    stream: TextStream, records: Array, cells: Array, columns: Sequence[Column], quote: int, escape: int
+    stream: TextStream,
+    records: Array,
+    cells: Array,
+    columns: Sequence[Column],
+    quote: int,
+    escape: int,
+    items: Array | None = None,
 ) -> Records:
     """Copy the scanned records out of the window: the sound ones into Arrow, the others into rejects."""
     raw_bytes = int(records[-1, STOP] - records[0, START])
     rejects = []
     if (faulty := records[:, FAULT] != 0).any():
-        for start, stop, line, fault, _ in records[faulty].tolist():
+        faulty_items = repeat(1) if items is None else items[faulty].tolist()
+        for (start, stop, line, fault, _), item in zip(records[faulty].tolist(), faulty_items, strict=False):
             record = stream.text[start:stop].tobytes().decode().rstrip("\r\n")
-            rejects.append(Reject(line, REASON_OF_FAULT[fault] or Reason.MALFORMED, record))
-        records, cells = records[~faulty], cells[~faulty]
+            rejects.append(Reject(line, REASON_OF_FAULT[fault] or Reason.MALFORMED, record, item))
+        records, cells, items = records[~faulty], cells[~faulty], None if items is None else items[~faulty]
     arrays = []
     for number, column in enumerate(columns):
         kinds = cells[:, number, 2]
         data = scratch(int(cells[:, number, 1].sum() - cells[:, number, 0].sum()), np.uint8)
         offsets = np.empty(len(cells) + 1, np.int64)
-        _copy_cells(stream.text, stream.words, cells, number, quote, escape, data, offsets)
+        _copy_cells(stream.text, stream.u64, cells, number, quote, escape, data, offsets)
         valid = np.packbits(kinds > NULL, bitorder="little")
         array = pa.Array.from_buffers(pa.large_string(), len(cells), list(map(pa.py_buffer, (valid, offsets, data))))
         if column.type in (ColumnType.KEY, ColumnType.LABEL) and (numbers := kinds == NUMBER).any():
             array = _with_plain_numbers(array, numbers)
         arrays.append(array)
-    return Records(records[:, LINE].copy(), arrays, rejects, raw_bytes)
+    return Records(records[:, LINE].copy(), arrays, rejects, raw_bytes, items)
 
 
 def _with_plain_numbers(array: pa.Array, numbers: Array) -> pa.Array:

@@ -64,7 +64,7 @@ def _scan(stream: TextStream, dialect: Dialect, column_of: Array, labels: Array)
         records, cells = c.scan_buffers(stream.size, len(stream.request.columns))
         position, count = 0, len(records)
         while count == len(records):
-            window = stream.text, stream.words, position, stream.size, stream.final
+            window = stream.text, stream.u64, position, stream.size, stream.final
             count, position = scan.scan_delimited(*window, dialect, column_of, labels, state, records, cells)
             stream.line = int(state[scan.LINE])
             if count:

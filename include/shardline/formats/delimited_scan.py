@@ -41,11 +41,11 @@ class Dialect(NamedTuple):
 
 
 @step
-def _closing_quote(text: Array, words: Array, position: int, stop: int, dialect: Dialect) -> tuple[int, int]:
+def _closing_quote(text: Array, u64: Array, position: int, stop: int, dialect: Dialect) -> tuple[int, int]:
     """The position of the quote that closes the field opened before `position`, and the kind of its cell."""
     kind = c.PLAIN
     while True:
-        position = c.find_stop(words, position, stop, dialect.quote, dialect.escape)
+        position = c.find_stop(u64, position, stop, dialect.quote, dialect.escape)
         byte, following = at(text, position), at(text, position + 1)
         if position == stop or (byte == dialect.quote and following != dialect.quote):
             return position, kind
@@ -56,11 +56,11 @@ def _closing_quote(text: Array, words: Array, position: int, stop: int, dialect:
 
 
 @step
-def _field_end(text: Array, words: Array, position: int, stop: int, dialect: Dialect) -> tuple[int, int]:
+def _field_end(text: Array, u64: Array, position: int, stop: int, dialect: Dialect) -> tuple[int, int]:
     """Where the unquoted text from `position` meets a delimiter or a line end, and the marks that it earns."""
     marks = 0
     while True:
-        position = c.find_stop(words, position, stop, dialect.delimiter, dialect.quote)
+        position = c.find_stop(u64, position, stop, dialect.delimiter, dialect.quote)
         byte = at(text, position)
         if position == stop or byte == dialect.delimiter or c.ends_line(text, position, dialect.lone_cr_ends_line):
             return position, marks
@@ -79,7 +79,7 @@ def _skip_spaces(text: Array, position: int, dialect: Dialect) -> int:
 
 @step
 def _read_record(
-    text: Array, words: Array, position: int, stop: int, dialect: Dialect, column_of: Array, cells: Array, row: int
+    text: Array, u64: Array, position: int, stop: int, dialect: Dialect, column_of: Array, cells: Array, row: int
 ) -> tuple[int, int, int, int]:
     """The position of the record's line end (or _BROKEN, or _NEED_MORE), its field count, marks and label slot."""
     width = marks = label = 0
@@ -87,17 +87,17 @@ def _read_record(
         start, opening = position, _skip_spaces(text, position, dialect)
         if opening < stop and at(text, opening) == dialect.quote != NO_QUOTE:
             start = opening + 1
-            end, kind = _closing_quote(text, words, start, stop, dialect)
+            end, kind = _closing_quote(text, u64, start, stop, dialect)
             if end == stop:
                 return _NEED_MORE, width, marks, label
-            position, earned = _field_end(text, words, end + 1, stop, dialect)
+            position, earned = _field_end(text, u64, end + 1, stop, dialect)
             marks |= earned & _HAS_LONE_CR
             for after in range(end + 1, position):
                 if at(text, after) not in (SPACE, CR):
                     return _BROKEN, width, marks, label
             marks |= QUOTED | NEEDS_QUOTES * (kind == c.CSV_ESCAPED)
         else:
-            position, earned = _field_end(text, words, position, stop, dialect)
+            position, earned = _field_end(text, u64, position, stop, dialect)
             marks |= earned
             end, kind = position, c.PLAIN
             while end > start and at(text, end - 1) == CR and at(text, position) != dialect.delimiter:
@@ -152,11 +152,11 @@ def _reads_as_record(text: Array, start: int, stop: int, dialect: Dialect, label
 
 
 @step
-def _hides_records(text: Array, words: Array, position: int, stop: int, dialect: Dialect, labels: Array) -> bool:
+def _hides_records(text: Array, u64: Array, position: int, stop: int, dialect: Dialect, labels: Array) -> bool:
     """A record of several lines has its label on one of them. With labels on more, a stray quote has joined records."""
     count = 0
     while position < stop and count < 2:
-        end = c.line_end(text, words, position, stop, dialect.lone_cr_ends_line)
+        end = c.line_end(text, u64, position, stop, dialect.lone_cr_ends_line)
         count += _reads_as_record(text, position, end, dialect, labels)
         position = end + 1
     return count == 2
@@ -164,17 +164,17 @@ def _hides_records(text: Array, words: Array, position: int, stop: int, dialect:
 
 @step
 def _end_of_broken(
-    text: Array, words: Array, position: int, stop: int, dialect: Dialect, labels: Array
+    text: Array, u64: Array, position: int, stop: int, dialect: Dialect, labels: Array
 ) -> tuple[int, int]:
     """Where a record with a broken quote ends, and how far that took looking.
 
     It ends with its first line, unless a later line closes the quote before any line reads as a record.
     """
-    first_end = end = c.line_end(text, words, position, stop, dialect.lone_cr_ends_line)
+    first_end = end = c.line_end(text, u64, position, stop, dialect.lone_cr_ends_line)
     quotes = _count_quotes(text, position, end, dialect)
     for _ in range(_LONGEST_BROKEN if quotes % 2 else 0):
         start = min(end + 1, stop)
-        end = c.line_end(text, words, start, stop, dialect.lone_cr_ends_line)
+        end = c.line_end(text, u64, start, stop, dialect.lone_cr_ends_line)
         if _count_quotes(text, start, end, dialect) % 2:
             opens = at(text, start) == dialect.quote and at(text, start + 1) != dialect.delimiter
             for inner in range(start, end - 1):
@@ -207,7 +207,7 @@ def _ending_lines_at_cr(dialect: Dialect, lone_cr: bool) -> Dialect:
 @kernel
 def scan_delimited(
     text: Array,
-    words: Array,
+    u64: Array,
     position: int,
     stop: int,
     final: bool,
@@ -227,7 +227,7 @@ def scan_delimited(
         for column in range(cells.shape[1]):
             c.set_cell(cells, row, column, 0, 0, c.ABSENT)
         dialect = _ending_lines_at_cr(usual, usual.lone_cr_ends_line or state[AMONG_CR_LINES] or trying_cr)
-        end, width, marks, label = _read_record(text, words, position, stop, dialect, column_of, cells, row)
+        end, width, marks, label = _read_record(text, u64, position, stop, dialect, column_of, cells, row)
         if end == _NEED_MORE and not final and stop - position <= MAX_RECORD_BYTES:
             break
         seen_to, fault = end, 0 if _fits(width, marks, dialect) else c.WRONG_FIELD_COUNT
@@ -243,9 +243,9 @@ def scan_delimited(
             breaks, earned = _survey_lines(text, position, end, width, dialect)
             marks |= 0 if marks & NEEDS_QUOTES else earned
         if end < 0 or (breaks and fault):
-            (end, seen_to), fault = _end_of_broken(text, words, position, stop, dialect, labels), c.BROKEN_QUOTE
-        elif breaks and _hides_records(text, words, position, end, dialect, labels):
-            end, fault = c.line_end(text, words, position, stop, dialect.lone_cr_ends_line), c.BROKEN_QUOTE
+            (end, seen_to), fault = _end_of_broken(text, u64, position, stop, dialect, labels), c.BROKEN_QUOTE
+        elif breaks and _hides_records(text, u64, position, end, dialect, labels):
+            end, fault = c.line_end(text, u64, position, stop, dialect.lone_cr_ends_line), c.BROKEN_QUOTE
         if not final and seen_to + 1 >= stop:
             break
         if fault == c.BROKEN_QUOTE:

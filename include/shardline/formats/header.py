@@ -8,11 +8,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from shardline.errors import InputError
-from shardline.formats.records import ReadRequest, fold_name
+from shardline.formats.names import fold_name
+from shardline.formats.records import ReadRequest
 
 LINES_SEARCHED = 200
 _TALLEST_HEADER = 20
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _LINE = re.compile(rb"([^\r\n]*)(\r*\n|\r|$)")
 
 
@@ -29,23 +30,30 @@ class Header(NamedTuple):
 
 def find_header(request: ReadRequest, head: bytes, usual_delimiter: str) -> Header:
     layout = request.layout
-    delimiters = layout.delimiter or usual_delimiter + _DELIMITERS.replace(usual_delimiter, "")
+    delimiters = layout.delimiter or usual_delimiter + DELIMITERS.replace(usual_delimiter, "")
     if layout.columns:
         return _declared_header(request, layout.columns, head, delimiters)
     required = {fold_name(name) for name in request.required}
     closest: list[str] = []
     best = (-1, False, 0)
-    for number, start, line, match in _candidates(head, layout.quote or '"'):
-        for delimiter in delimiters:
-            names = _cells(request, line, delimiter)
-            present = required.intersection(map(fold_name, names))
-            if present == required:
-                quoted = line.lstrip().startswith(layout.quote or '"')
-                return Header(names, delimiter, start, match.end(), number, match[2] == b"\r", quoted)
-            if (score := (len(present), len(names) > 1, -number)) > best and line.strip():
-                best, closest = score, names
+    for header in possible_headers(request, head, delimiters):
+        present = required.intersection(map(fold_name, header.names))
+        if present == required:
+            return header
+        score = len(present), len(header.names) > 1, -header.lines
+        if score > best and "".join(header.names).strip():
+            best, closest = score, header.names
     missing = [name for name in request.required if fold_name(name) not in map(fold_name, closest)]
     raise request.lacks(missing, closest, fix="set source.columns if the file has no header, ")
+
+
+def possible_headers(request: ReadRequest, head: bytes, delimiters: str) -> Iterator[Header]:
+    """Each of the first lines, split at each delimiter."""
+    quote = request.layout.quote or '"'
+    for number, start, line, match in _candidates(head, quote):
+        for delimiter in delimiters:
+            names, quoted = _cells(request, line, delimiter), line.lstrip().startswith(quote)
+            yield Header(names, delimiter, start, match.end(), number, match[2] == b"\r", quoted)
 
 
 def _declared_header(request: ReadRequest, names: list[str], head: bytes, delimiters: str) -> Header:

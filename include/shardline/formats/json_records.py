@@ -29,12 +29,13 @@ def read_json(stream: TextStream) -> Iterator[Records]:
     position = sound_count = record_count = 0
     example = b""
     only_wrong_types = True
+    last_line = last_item = 0
     while stream.advance(position):
         records, cells = c.scan_buffers(stream.size, len(request.columns))
         position, count = 0, len(records)
         while count == len(records):
             count, position = json_scan.scan_json(
-                stream.text, stream.words, position, stream.size, stream.final, by_line, wanted, state, records, cells
+                stream.text, stream.u64, position, stream.size, stream.final, by_line, wanted, state, records, cells
             )
             stream.line = int(state[json_scan.LINE])
             if not count:
@@ -48,7 +49,9 @@ def read_json(stream: TextStream) -> Iterator[Records]:
             _refuse_other_nesting(stream, records[:count], cells[:count], request.columns)
             only_wrong_types &= bool((records[:count, c.FAULT] == c.WRONG_TYPE).all())
             sound_count, record_count = sound_count + int(parsed.sum()), record_count + count
-            yield c.collect(stream, records[:count], cells[:count], request.columns, c.BACKSLASH, c.BACKSLASH)
+            items = _items(records[:count, c.LINE], last_line, last_item)
+            last_line, last_item = records[count - 1, c.LINE], 1 if items is None else items[-1]
+            yield c.collect(stream, records[:count], cells[:count], request.columns, c.BACKSLASH, c.BACKSLASH, items)
     if position < stream.size or state[json_scan.IN_ARRAY]:
         raise request.damaged(f"the JSON breaks off or is not valid from line {stream.line}")
     _require_columns(stream, record_count, sound_count, example)
@@ -58,6 +61,14 @@ def read_json(stream: TextStream) -> Iterator[Records]:
             "set task.multi_label for lists of labels or task.prompt to chat for lists of messages, "
             'or save one object a row (in pandas, orient="records").'
         )
+
+
+def _items(lines: Array, last_line: int, last_item: int) -> Array | None:
+    """Numbers the records of each line, since a whole array may be written on one."""
+    if (starts_line := np.diff(lines, prepend=last_line) != 0).all():
+        return None
+    positions = np.arange(len(lines))
+    return positions + 1 - np.maximum.accumulate(np.where(starts_line, positions, -last_item))
 
 
 def _refuse_other_nesting(stream: TextStream, records: Array, cells: Array, columns: Sequence[Column]) -> None:

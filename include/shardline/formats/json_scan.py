@@ -10,6 +10,7 @@ import numpy as np
 
 from shardline.formats import cells as c
 from shardline.formats.cells import BACKSLASH, CR, LF, QUOTE, SPACE, TAB
+from shardline.formats.names import extend_folded, extend_hash
 from shardline.jit import Array, at, kernel, load8, step
 
 MAX_DEPTH = 256
@@ -30,7 +31,7 @@ class Wanted(NamedTuple):
 
     exact: Array
     loose: Array
-    """The hashes with ASCII case and spaces ignored, for records that lack the exact spelling."""
+    """The hashes of the folded names, for records that lack the exact spelling."""
     may_nest: Array
     matched: Array
     stack: Array
@@ -38,9 +39,7 @@ class Wanted(NamedTuple):
 
 @step
 def extend_path(exact: int, loose: int, point: int) -> tuple[int, int]:
-    mask = (1 << 41) - 1
-    folded = point | 0x20 if 0x41 <= point <= 0x5A else point
-    return (exact * 1_114_117 + point + 1) & mask, loose if point == SPACE else (loose * 1_114_117 + folded + 1) & mask
+    return extend_hash(exact, point), extend_folded(loose, point)
 
 
 def wanted_fields(paths: list[str], may_nest: list[bool]) -> Wanted:
@@ -70,9 +69,9 @@ def _skip_digits(text: Array, position: int) -> int:
 
 
 @step
-def _skip_number(text: Array, words: Array, position: int) -> int:
+def _skip_number(text: Array, u64: Array, position: int) -> int:
     position += at(text, position) == MINUS
-    if load8(words, position) == _INFINITY:
+    if load8(u64, position) == _INFINITY:
         return position + 8
     position = position + 1 if at(text, position) == ZERO else _skip_digits(text, position)
     if position >= 0 and at(text, position) == DOT:
@@ -83,33 +82,33 @@ def _skip_number(text: Array, words: Array, position: int) -> int:
 
 
 @step
-def _skip_string(text: Array, words: Array, position: int, stop: int) -> tuple[int, int]:
+def _skip_string(text: Array, u64: Array, position: int, stop: int) -> tuple[int, int]:
     kind = c.PLAIN
-    position = c.find_stop(words, position + 1, stop, QUOTE, BACKSLASH)
+    position = c.find_stop(u64, position + 1, stop, QUOTE, BACKSLASH)
     while position < stop and at(text, position) == BACKSLASH:
         point, position = c.read_json_character(text, position)
         if point < 0:
             return ~position, kind
         kind = c.HALF_CHARACTER if 0xD800 <= point < 0xE000 else max(kind, c.JSON_ESCAPED)
-        position = c.find_stop(words, position, stop, QUOTE, BACKSLASH)
+        position = c.find_stop(u64, position, stop, QUOTE, BACKSLASH)
     return position + 1 if position < stop and at(text, position) == QUOTE else ~position, kind
 
 
 @step
-def _skip_scalar(text: Array, words: Array, position: int, stop: int) -> tuple[int, int]:
+def _skip_scalar(text: Array, u64: Array, position: int, stop: int) -> tuple[int, int]:
     """The position after the value here, and the kind of cell that it makes."""
     if at(text, position) == QUOTE:
-        return _skip_string(text, words, position, stop)
+        return _skip_string(text, u64, position, stop)
     for word, length, kind in _LITERALS:
-        if load8(words, position) & (1 << 8 * length) - 1 == word:
+        if load8(u64, position) & (1 << 8 * length) - 1 == word:
             return position + length, kind
-    return _skip_number(text, words, position), c.NUMBER
+    return _skip_number(text, u64, position), c.NUMBER
 
 
 @step
-def _read_key(text: Array, words: Array, position: int, stop: int, exact: int, loose: int) -> tuple[int, int, int]:
+def _read_key(text: Array, u64: Array, position: int, stop: int, exact: int, loose: int) -> tuple[int, int, int]:
     """The position of the key's value, and the hashes of the path that the key extends."""
-    end = _skip_string(text, words, position, stop)[0] if at(text, position) == QUOTE else ~position
+    end = _skip_string(text, u64, position, stop)[0] if at(text, position) == QUOTE else ~position
     if end < 0:
         return end, exact, loose
     if exact != _INSIDE_ARRAY:
@@ -138,7 +137,7 @@ def _offer(wanted: Wanted, cells: Array, row: int, exact: int, loose: int, start
 
 @step
 def _read_record(
-    text: Array, words: Array, position: int, stop: int, wanted: Wanted, cells: Array, row: int
+    text: Array, u64: Array, position: int, stop: int, wanted: Wanted, cells: Array, row: int
 ) -> tuple[int, int]:
     """The position after the JSON value here, and its fault."""
     for column in range(len(wanted.exact)):
@@ -156,7 +155,7 @@ def _read_record(
             position = _skip_space(text, position + 1, stop)
             has_member = at(text, position) != byte + 2  # in ASCII, a closing bracket is its opening one plus 2
         else:
-            position, kind = _skip_scalar(text, words, position, stop)
+            position, kind = _skip_scalar(text, u64, position, stop)
             if position < 0 or depth == 0:
                 return position, c.MALFORMED
             quoted = byte == QUOTE
@@ -181,7 +180,7 @@ def _read_record(
         if stack[depth - 1, 0] == CLOSE_ARRAY:
             exact = _INSIDE_ARRAY
         else:
-            position, exact, loose = _read_key(text, words, position, stop, exact, loose)
+            position, exact, loose = _read_key(text, u64, position, stop, exact, loose)
     return min(position, ~position), c.MALFORMED
 
 
@@ -204,15 +203,15 @@ def _ends_record(text: Array, position: int, line_stop: int) -> bool:
 
 
 @step
-def _end_of_broken(text: Array, words: Array, start: int, stop: int, indent: int, by_line: bool) -> int:
+def _end_of_broken(text: Array, u64: Array, start: int, stop: int, indent: int, by_line: bool) -> int:
     """Where a record that is not valid JSON ends, or -1: where its brackets close, or else where the next begins."""
-    first_key = load8(words, _skip_space(text, start + 1, stop))
+    first_key = load8(u64, _skip_space(text, start + 1, stop))
     depth, column, previous, in_string, line_is_blank = 0, indent, 0, False, False
     for position in range(start, stop):
         byte = at(text, position)
         if position > start and byte in (OPEN_OBJECT, CLOSE_ARRAY):
             nested = previous in (COLON, OPEN_ARRAY) or (by_line and previous == COMMA)
-            starts_alike = byte == OPEN_OBJECT and load8(words, _skip_space(text, position + 1, stop)) == first_key
+            starts_alike = byte == OPEN_OBJECT and load8(u64, _skip_space(text, position + 1, stop)) == first_key
             outdented = line_is_blank and column <= indent and at(text, position + 1) != COMMA
             if outdented or (starts_alike and not nested):
                 return position
@@ -238,7 +237,7 @@ LINE, INDENT, IN_ARRAY = range(3)
 @kernel
 def scan_json(
     text: Array,
-    words: Array,
+    u64: Array,
     position: int,
     stop: int,
     final: bool,
@@ -262,26 +261,26 @@ def scan_json(
                 state[INDENT] = 0
             position += 1
             continue
-        if load8(words, position) & 0xFFFFFF == _BOM:  # left by joining files
+        if load8(u64, position) & 0xFFFFFF == _BOM:  # left by joining files
             position += 3
             continue
 
         if line_stop < position:
-            line_stop = c.line_end(text, words, position, stop, True) if by_line else stop
+            line_stop = c.line_end(text, u64, position, stop, True) if by_line else stop
         if by_line and line_stop == stop and not final:
             break
-        end, fault = _read_record(text, words, position, line_stop, wanted, cells, row)
+        end, fault = _read_record(text, u64, position, line_stop, wanted, cells, row)
         if end < 0 or (by_line and (fault == c.MALFORMED or not _ends_record(text, end, line_stop))):
             if not (by_line or final) and ~end + _LOOKAHEAD >= stop:  # only the window's edge is wrong with it
                 break
-            end = _end_of_broken(text, words, position, line_stop, state[INDENT], by_line)
+            end = _end_of_broken(text, u64, position, line_stop, state[INDENT], by_line)
             end, fault = line_stop if by_line and end < 0 else end, fault or c.MALFORMED
         if end < 0 or (end + _LOOKAHEAD >= stop and not (by_line or final)):
             break
         c.set_record(records, row, position, end, state[LINE], fault or _fault_in_cells(wanted, cells, row))
         row += 1
         while not by_line and position < end:
-            position = c.line_end(text, words, position, end, True) + 1
+            position = c.line_end(text, u64, position, end, True) + 1
             state[LINE] += position <= end
         position = end
     return row, position

@@ -1,12 +1,11 @@
 """A file's column names, for when there is no spec yet to say which to look for."""
 
-import csv
-import io
 import json
 import re
+from collections import defaultdict
 from contextlib import suppress
-from itertools import islice
 
+from shardline.formats.header import DELIMITERS, possible_headers
 from shardline.formats.json_records import STARTS_LIKE_JSON, field_paths
 from shardline.formats.parquet import is_parquet, parquet_columns
 from shardline.formats.records import ReadRequest
@@ -32,21 +31,17 @@ def column_names(request: ReadRequest) -> list[str]:
                 names |= dict.fromkeys(field_paths(record))
         return list(names)
     is_table = re.search(r"\.[ct]sv(\.\w+)?$", request.uri, re.IGNORECASE)
-    rows = max((_rows(text, each) for each in (",;\t|" if is_table else "\t")), key=_width_of_header)
-    for row in rows if is_table else rows[:1]:  # the first that is not a title
-        if len(row) > 1 and _looks_like_names(row):
-            return list(dict.fromkeys(row))
+    by_delimiter: dict[str, list[list[str]]] = defaultdict(list)
+    for header in possible_headers(request, head, DELIMITERS if is_table else "\t"):
+        if cells := [" ".join(cell.split()) for cell in header.names if cell.strip()]:
+            by_delimiter[header.delimiter].append(cells)
+    rows = max((each[:_LINES] for each in by_delimiter.values()), key=lambda rows: len(_first_names(rows)), default=[])
+    if found := _first_names(rows if is_table else rows[:1]):
+        return list(dict.fromkeys(found))
     return rows[0][:1] if is_table and rows else []
 
 
-def _rows(text: str, delimiter: str) -> list[list[str]]:
-    records = islice(csv.reader(io.StringIO(text[: 1 << 16], newline=""), delimiter=delimiter), _LINES)
-    return list(filter(None, ([" ".join(cell.split()) for cell in record if cell.strip()] for record in records)))
-
-
-def _looks_like_names(cells: list[str]) -> bool:
-    return all(len(cell.split()) <= _LONGEST_NAME_WORDS for cell in cells)
-
-
-def _width_of_header(rows: list[list[str]]) -> int:
-    return next((len(row) for row in rows if len(row) > 1 and _looks_like_names(row)), 0)
+def _first_names(rows: list[list[str]]) -> list[str]:
+    """The first row that is not a title, and whose cells are short enough to be names."""
+    short = (row for row in rows if all(len(cell.split()) <= _LONGEST_NAME_WORDS for cell in row))
+    return next((row for row in short if len(row) > 1), [])

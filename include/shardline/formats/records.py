@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 import pyarrow as pa
 
 from shardline.errors import InputError
+from shardline.formats.names import fold_name
 from shardline.jit import Array
 from shardline.reasons import Reason
 from shardline.spec.source import Layout
@@ -48,6 +49,7 @@ class Reject(NamedTuple):
     line: int
     reason: Reason
     record: str
+    item: int = 1
 
 
 class Records(NamedTuple):
@@ -57,6 +59,8 @@ class Records(NamedTuple):
     columns: list[pa.Array]
     rejects: list[Reject]
     raw_bytes: int
+    items: Array | None = None
+    """Which of its line's records each row is, from 1. None if each is the first."""
 
 
 @dataclass
@@ -102,10 +106,3 @@ class ReadRequest:
         if len(matches) > 1:
             raise InputError(f"{self.uri} has {len(matches)} columns named {wanted!r}. Rename all but one of them.")
         return matches[0] if matches else None
-
-
-_SPACING = re.compile(r"[\s\ufeff]+|(?<=[^\W_])[_-](?=[^\W_])")
-
-
-def fold_name(name: str) -> str:
-    return _SPACING.sub("", name).casefold()

@@ -106,7 +106,7 @@ class TextStream:
         )
 
     @property
-    def words(self) -> np.ndarray:
+    def u64(self) -> np.ndarray:
         return self.text.view(np.int64)
 
 

@@ -1,20 +1,24 @@
 """Sets a run's new input beside the published version's, a day at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, timedelta
 from itertools import pairwise
+from operator import attrgetter
 
 from shardline.artifacts.descriptors import Bundle, UnitSelection
 from shardline.artifacts.run import Run
 from shardline.catalog.manifest import UnitRecord
 from shardline.gates.evidence import Evidence, NewLabels, Tally
+from shardline.guards.settings import built_with_same, cleaned_alike
 from shardline.labels.classes import fold_label
 from shardline.reasons import ADVICE, TEMPLATE_FAULTS, Reason
+from shardline.spec import Spec
 from shardline.wording import some
 
 RECENT_DAYS = 7
 _DAYS_TO_BE_DAILY = 7
+_TASK_AS_READ = attrgetter("task.cleaning_settings")
 
 
 class _Days(dict[date, Evidence]):
@@ -48,10 +52,10 @@ def _add(tally: Tally, unit: UnitRecord) -> None:
     tally.truncated += unit.tokens.truncated
 
 
-def input_evidence(run: Run, choices: Sequence[UnitSelection], new_labels: list[str]) -> list[Evidence]:
+def input_evidence(run: Run, selections: Sequence[UnitSelection], new_labels: list[str]) -> list[Evidence]:
     days = _Days(run)
     _count_new_records(run, days)
-    _count_volumes_and_classes(run, days, choices)
+    _count_volumes_and_classes(run, days, selections)
     _count_missing_days(run, days)
     if new_labels:
         weights = run.base.class_weights if run.base else None
@@ -59,15 +63,15 @@ def input_evidence(run: Run, choices: Sequence[UnitSelection], new_labels: list[
         rows = (
             sum(day.new.classes.total() for day in days.values())
             if weights
-            else sum(sum(choice.kept.values()) for choice in choices)
+            else sum(sum(selection.kept.values()) for selection in selections)
         )
         days.of(max(days, default=None)).new_labels = NewLabels(new_labels, rows, run.published_labels, sizes)
     return days.in_order()
 
 
-def _published_files(run: Run) -> set[tuple[str, str]]:
-    """Empty if the task has changed, since the same files then hold other rows."""
-    if run.base is None or run.base.spec["task"] != run.spec.task.model_dump(mode="json"):
+def _published_files(run: Run, settings: Callable[[Spec], object]) -> set[tuple[str, str]]:
+    """Empty if these settings have changed, since the same files then give other rows."""
+    if run.base is None or not built_with_same(settings, run.base, run.spec):
         return set()
     return {(file.uri, file.pin) for file in run.base.sources}
 
@@ -76,17 +80,17 @@ def _is_new(bundle: Bundle, published: set[tuple[str, str]]) -> bool:
     return any((file.uri, file.entry.pin) not in published for file in bundle.files)
 
 
-def _count_volumes_and_classes(run: Run, days: _Days, choices: Sequence[UnitSelection]) -> None:
-    published = _published_files(run)
+def _count_volumes_and_classes(run: Run, days: _Days, selections: Sequence[UnitSelection]) -> None:
+    published = _published_files(run, _TASK_AS_READ)
     changed = {bundle.day for bundle in run.plan.bundles if _is_new(bundle, published)}
     for bundle, cleaned in zip(run.plan.bundles, run.cleaned, strict=True):
         if bundle.day in changed and bool(bundle.day) == run.spec.source.dated:
             evidence = days.of(bundle.day)
             evidence.day_records = (evidence.day_records or 0) + sum(cleaned.records.values())
             evidence.dated = run.spec.source.dated
-    for (_, bundle), choice in zip(run.units, choices, strict=True):
+    for (_, bundle), selection in zip(run.units, selections, strict=True):
         if published and bundle.day in changed:
-            for spelling, count in sum(map(Counter, choice.labels.values()), Counter[str]()).items():
+            for spelling, count in sum(map(Counter, selection.labels.values()), Counter[str]()).items():
                 days.of(bundle.day).new.classes[fold_label(spelling)] += count
     # Where files were only added to a day, its published rows must not dilute theirs.
     present = {(file.uri, file.entry.pin) for bundle in run.plan.bundles for file in bundle.files}
@@ -97,7 +101,8 @@ def _count_volumes_and_classes(run: Run, days: _Days, choices: Sequence[UnitSele
 
 def _count_new_records(run: Run, days: _Days) -> None:
     """File by file, since a bundle may mix one bad new file with many good old ones."""
-    published = _published_files(run) if run.base and run.base.cleaning == run.plan.cleaning else set()
+    alike = run.base and cleaned_alike(run.base, run.spec, run.plan.cleaning)
+    published = _published_files(run, _TASK_AS_READ) if alike else set()
     examples: dict[date, list[str]] = defaultdict(list)
     for bundle, cleaned in zip(run.plan.bundles, run.cleaned, strict=True):
         for file in bundle.files:
@@ -126,7 +131,7 @@ def _count_missing_days(run: Run, days: _Days) -> None:
 def output_evidence(run: Run, units: Sequence[UnitRecord]) -> list[Evidence]:
     days, base, plan = _Days(run), run.base, run.plan
     same_tokens = base and (base.tokenizer.hash, base.max_length) == (plan.tokenizer.hash, plan.max_length)
-    if not (published := _published_files(run) if same_tokens else set()):
+    if not (published := _published_files(run, lambda spec: spec.task.departures()) if same_tokens else set()):
         days.published.clear()
     new = {bundle.key for bundle in plan.bundles if _is_new(bundle, published)}
     for unit in units:

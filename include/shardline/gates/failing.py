@@ -1,9 +1,10 @@
 """What happens when a gate fails."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from shardline.artifacts.run import Run
-from shardline.catalog.manifest import Manifest, RowCounts, Verdict
+from shardline.catalog.manifest import Manifest, RowCounts, StoredFile, Verdict
 from shardline.errors import GateError
 
 _FAILURES_SHOWN = 5
@@ -26,7 +27,7 @@ def require_passed(run: Run, verdicts: list[Verdict], version: Manifest | None =
         {unit.bundle_key for unit in run.base.units} if run.base else (),
     )
     units = [unit for unit, bundle in run.units if bundle.day in days or bundle.key not in published]
-    rejects = [file for unit in units for file in unit.rejects]
+    rejects: Sequence[StoredFile] = [file for unit in units for file in unit.rejects]
     if version:
         rows, rejects = version.rows, version.rejects
     run.store.write(

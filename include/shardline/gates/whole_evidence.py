@@ -17,7 +17,7 @@ _REPLACED = Reason.DUPLICATE, Reason.LABEL_CONFLICT, Reason.NEAR_DUPLICATE
 """Another row stands for one that is set aside so."""
 
 
-def whole_evidence(run: Run, manifest: Manifest, choices: Sequence[UnitSelection]) -> Whole:
+def whole_evidence(run: Run, manifest: Manifest, selections: Sequence[UnitSelection]) -> Whole:
     base = run.base
     wanted = _shares_still_wanted(run, base) if base else {}
     before = [unit for unit in base.units if unit.day in wanted] if base else []
@@ -40,7 +40,7 @@ def whole_evidence(run: Run, manifest: Manifest, choices: Sequence[UnitSelection
         ratios={split: ratio for split, ratio in run.spec.ratios.items() if ratio},
         held_out=[split for split in SPLITS[1:] if _must_be_filled(run, split)],
         group_by=run.spec.split.group_by,
-        clusters=partial(_clusters, run, choices),
+        clusters=partial(_clusters, run, selections),
         pair=pair if pair and pair[0] == run.spec.split.group_by else (),
         spellings=_spellings(run, manifest),
         was_read_by_line=text_record_before == "line" and source.text_record is None,
@@ -93,7 +93,7 @@ def _must_be_filled(run: Run, split: SplitName) -> bool:
     return had_it or any(bundle.split == split for bundle in plan.bundles)
 
 
-def _clusters(run: Run, choices: Sequence[UnitSelection]) -> Clusters:
+def _clusters(run: Run, selections: Sequence[UnitSelection]) -> Clusters:
     import numpy as np
 
     from shardline.fingerprints.schema import Fingerprint
@@ -101,9 +101,11 @@ def _clusters(run: Run, choices: Sequence[UnitSelection]) -> Clusters:
 
     drawn = [number for number, split in enumerate(SPLITS) if run.spec.ratios[split]]
     keys = []
-    for (unit, _), choice in zip(run.units, choices, strict=True):
+    for (unit, _), selection in zip(run.units, selections, strict=True):
         if unit.counts.kept:
-            fingerprints, fates = (decode_table(run.artifacts.get(path)) for path in (unit.fingerprints, choice.fates))
+            fingerprints, fates = (
+                decode_table(run.artifacts.get(path)) for path in (unit.fingerprints, selection.fates)
+            )
             column = fingerprints[Fingerprint.SPLIT_KEY if run.spec.split.group_by else Fingerprint.PROMPT].to_numpy()
             keys.append(column[np.isin(fates["fate"].to_numpy(), drawn)])
     sizes = np.unique_counts(np.concatenate(keys)).counts.astype(float)

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from pathlib import PurePosixPath
 
-from shardline.artifacts import keys
 from shardline.artifacts.cache import Artifacts
 from shardline.artifacts.descriptors import Bundle, Cleaned
 from shardline.catalog.manifest import Manifest, SourceFile
 from shardline.errors import InputError
+from shardline.guards.settings import cleaned_alike
+from shardline.spec import Spec
 from shardline.spec.source import Source
 from shardline.storage.listing import ListedFile
 from shardline.wording import counted, some
@@ -44,7 +45,7 @@ def require_no_lost_day(source: Source, data_date: date, published: Manifest, li
 
 
 def kept_bundles(
-    source: Source,
+    spec: Spec,
     data_date: date,
     published: Manifest,
     listed: Sequence[ListedFile],
@@ -56,7 +57,7 @@ def kept_bundles(
     A day's files may expire on different nights, and a late file may join a kept day. Only a day that loses files and
     gains others at once was written anew, and follows the source.
     """
-    wanted = {file.uri: file for file in still_wanted(source, data_date, published) if file.day}
+    wanted = {file.uri: file for file in still_wanted(spec.source, data_date, published) if file.day}
     pins = {file.uri: file.entry.pin for file in listed}
     if not (gone := wanted.keys() - pins.keys()):
         return []
@@ -82,16 +83,14 @@ def kept_bundles(
         (bundle.day for bundle in bundles if not all(map(is_intact, bundle.files))),
         "were cleaned together with files that are now changed or excluded",
     )
-    refuse(
-        (bundle.day for bundle in bundles if bundle.key != keys.bundle_key(cleaning, bundle.files)),
-        f"the rules or the release that cleaned them for version {published.id} have changed",
-        ", undo that change",
-    )
+    if not cleaned_alike(published, spec, cleaning):
+        cause = f"the rules that cleaned them for version {published.id} have changed"
+        refuse((bundle.day for bundle in bundles), cause, ", undo that change")
     cleaned = artifacts.find(Cleaned, [bundle.key for bundle in bundles])
     at_hand = {file.uri for bundle, done in zip(bundles, cleaned, strict=True) if done for file in bundle.files}
     refuse(
         (wanted[uri].day for uri in gone - at_hand),
-        f"{artifacts.store.uri('cache')} does not hold their rows as this release cleans them",
+        f"{artifacts.store.uri('cache')} does not hold their cleaned rows",
         " or the cache",
     )
     return [bundle.model_copy(update={"kept": True}) for bundle in bundles]

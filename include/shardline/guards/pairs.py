@@ -27,7 +27,7 @@ def with_pairs_grouped(spec: Spec, newest: Manifest | None) -> Spec:
     return spec.model_copy(update={"split": spec.split.model_copy(update={"group_by": first})})
 
 
-def check_pairs(run: Run, choices: Sequence[UnitSelection]) -> list[str]:
+def check_pairs(run: Run, selections: Sequence[UnitSelection]) -> list[str]:
     """Where pairs could not be grouped: refuses new splits that part many, and gives a notice for published ones."""
     if not _draws_single_pairs(run.spec):
         return []
@@ -37,7 +37,7 @@ def check_pairs(run: Run, choices: Sequence[UnitSelection]) -> list[str]:
             f"Pairs with one {first!r} may be in several splits, since published rows keep theirs. To draw them again "
             f"with {first!r} for split.group_by, set split.resplit_after to the id of the latest version."
         ]
-    if (shared := _share_seen_in_train(run, choices, first)) <= _MOST_SHARED:
+    if (shared := _share_seen_in_train(run, selections, first)) <= _MOST_SHARED:
         return []
     fault = (
         f"{shared:.0%} of the evaluation rows have a {first!r} that is in train too, since split.stratify places "
@@ -48,17 +48,17 @@ def check_pairs(run: Run, choices: Sequence[UnitSelection]) -> list[str]:
     raise SpecError(f"Nothing was published: {fault}")
 
 
-def _share_seen_in_train(run: Run, choices: Sequence[UnitSelection], column: str) -> float:
+def _share_seen_in_train(run: Run, selections: Sequence[UnitSelection], column: str) -> float:
     import numpy as np
 
     from shardline.fingerprints.hashing import buffers_of, folded_hashes
     from shardline.storage.arrow_files import decode_table
 
     hashes, fates = [], []
-    for (unit, _), choice in zip(run.units, choices, strict=True):
+    for (unit, _), selection in zip(run.units, selections, strict=True):
         if unit.counts.kept:
             hashes.append(folded_hashes([buffers_of(decode_table(run.artifacts.get(unit.rows))[column])]))
-            fates.append(decode_table(run.artifacts.get(choice.fates))["fate"].to_numpy())
+            fates.append(decode_table(run.artifacts.get(selection.fates))["fate"].to_numpy())
     texts, fate = np.concat(hashes), np.concat(fates)
     evaluated = texts[(fate > 0) & (fate < len(SPLITS))]
     return float(np.isin(evaluated, texts[fate == 0]).sum() / max(len(evaluated), 1))

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from shardline.catalog.manifest import TokenizerFacts
-from shardline.catalog.tables import REJECTS
-from shardline.cleaning.rejects import rejects_of_rows
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import Sieve
 from shardline.errors import SpecError
@@ -83,10 +81,6 @@ class Kind(ABC):
     def encode(self, rows: pa.Table, context: EncodeContext) -> pa.Table:
         """The shard columns for a batch of cleaned rows, one row for each. REASON may say why one is unfit."""
 
-    def arrange(self, examples: pa.Table, max_length: int) -> pa.Table:
-        """A shard's rows from its examples."""
-        return examples
-
     @property
     def _parsed_tokens(self) -> Parsed:
         given = self.spec.tokenizer.parse_special_tokens
@@ -100,12 +94,3 @@ class Kind(ABC):
         return Framing(
             parse_special_tokens=self._parsed_tokens, end_token=end, start_token=tokenizer.id_of("bos_token")
         )
-
-
-def without_unfit(encoded: pa.Table, rows: pa.Table) -> tuple[pa.Table, pa.Table]:
-    """The examples among what `Kind.encode` made of some rows, and the rejects for the rest."""
-    if REASON not in encoded.column_names:
-        return encoded, REJECTS.empty_table()
-    reasons, examples = encoded[REASON], encoded.drop_columns(REASON)
-    rejects = rejects_of_rows(rows.filter(reasons.is_valid()), reasons.drop_null())
-    return examples.filter(reasons.is_null()) if len(rejects) else examples, rejects

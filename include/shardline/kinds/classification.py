@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from shardline.catalog.manifest import TokenizerFacts
-from shardline.catalog.tables import FILE, LINE
+from shardline.catalog.origins import FILE, LINE
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import LABEL, Sieve
 from shardline.errors import InputError, SpecError

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.catalog.manifest import TokenizerFacts
-from shardline.catalog.tables import FILE, LINE
+from shardline.catalog.origins import FILE, LINE
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import Sieve
 from shardline.errors import InputError, SpecError
@@ -123,12 +123,7 @@ class InstructionKind(Dialogue):
         rules.rewrite(sieve, self.text_columns)
         for name in (self._task.input, *self._system):
             sieve.frame[name] = sieve.frame[name].fillna("")
-        inputs = sieve.frame[self._task.input]
         rules.judge(sieve, [self._task.instruction, self._task.output], also=[self._task.input])
-        if "{input}" not in self._with_input and (inputs[sieve.standing] != "").any():
-            raise SpecError(
-                f"task.template has no {{input}}, so the column {self._task.input!r} would be lost. Add it."
-            )
 
     @override
     def framing(self, tokenizer: TokenizerFacts, max_length: int) -> Framing:
@@ -137,6 +132,10 @@ class InstructionKind(Dialogue):
     @override
     def encode(self, rows: pa.Table, context: EncodeContext) -> pa.Table:
         has_input = pc.not_equal(rows[self._task.input], "")
+        if "{input}" not in self._with_input and pc.any(has_input).as_py():
+            raise SpecError(
+                f"task.template has no {{input}}, so the column {self._task.input!r} would be lost. Add it."
+            )
         prompts = pc.if_else(has_input, self._filled(self._with_input, rows), self._filled(self._without_input, rows))
         outputs = rows[self._task.output]
         if self._task.prompt == "chat":

@@ -9,7 +9,6 @@ from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import Sieve
 from shardline.formats import Column
 from shardline.kinds.base import EncodeContext, Kind
-from shardline.kinds.packing import continued, pack_end_to_end
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks import Text
@@ -43,7 +42,3 @@ class TextKind(Kind):
         edges = Edges.of(context.encoder.reference)
         texts, started = edges.strip(rows[self.text_columns[0]])
         return edges.restore(context.encoder.encode(pa.table({"text": texts})), started)
-
-    @override
-    def arrange(self, examples: pa.Table, max_length: int) -> pa.Table:
-        return (pack_end_to_end if self.spec.tokenizer.pack else continued)(examples, max_length)

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from tokenizers import Tokenizer
 
 from shardline.catalog.manifest import StoredFile
+from shardline.catalog.rejects import decode_rejects, spell_winner
 from shardline.storage import Store
-from shardline.storage.arrow_files import decode_table
 
 TOKENS_SHOWN = 200
 _REJECTS_A_REASON = 3
@@ -72,9 +72,9 @@ def some_rejects(store: Store, files: Sequence[StoredFile], a_reason: int = _REJ
     shown: Counter[str] = Counter()
     rejects = []
     for data in filter(None, (store.read_large(file.path) for file in files[: -a_reason - 2 : -1])):
-        table = decode_table(data)
+        table = decode_rejects(data)
         for reason in table["reason"].unique().to_pylist():
             rows = table.filter(pc.field("reason") == reason)[: a_reason - shown[reason]].to_pylist()
-            rejects += rows
+            rejects += [row | {"winner": spell_winner(row["beaten_by"])} for row in rows]
             shown[reason] += len(rows)
     return sorted(rejects, key=itemgetter("reason", "file", "line"))

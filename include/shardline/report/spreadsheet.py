@@ -7,9 +7,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from shardline.catalog.manifest import StoredFile
-from shardline.catalog.tables import REJECTS
+from shardline.catalog.rejects import REJECTS, decode_rejects, spell_winner
 from shardline.storage import Store
-from shardline.storage.arrow_files import decode_table
 
 _LONGEST_CELL = 16_000
 # Where a cell may begin, since some locales split at semicolons and take no notice of our quotes.
@@ -19,8 +18,10 @@ _FORMULA = r"""(^|[;\t\r\n])([\s\p{Z}\p{C}"]*[=+\-@＝＋－＠])"""
 def rejects_csv(store: Store, files: Iterable[StoredFile]) -> Iterator[bytes]:
     yield ",".join(REJECTS.names).encode() + b"\n"
     for data in filter(None, (store.read_large(file.path) for file in files)):
-        table = decode_table(data)
-        cells = {name: table[name] if name == "line" else _inert(table[name]) for name in REJECTS.names}
+        table = decode_rejects(data)
+        winners = pa.chunked_array([map(spell_winner, table["beaten_by"].to_pylist())], pa.string())
+        columns = dict(zip(table.column_names, table.columns, strict=True)) | {"beaten_by": winners}
+        cells = {name: each if pa.types.is_integer(each.type) else _inert(each) for name, each in columns.items()}
         csv.write_csv(pa.table(cells), sink := pa.BufferOutputStream(), csv.WriteOptions(include_header=False))
         yield sink.getvalue().to_pybytes()
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from shardline.fingerprints.schema import Fingerprint
 from shardline.jit import Array
-from shardline.selection.fates import GONE, LEAK, TEST, TRAIN, VALIDATION
+from shardline.selection.fates import GONE, LEAK, TEST, TRAIN, VALIDATION, Fates
 from shardline.selection.repeats import equal_runs
 from shardline.selection.rows import Rows
 from shardline.spec.base import SPLITS, SplitName
@@ -39,10 +39,17 @@ def follow_claims(fates: Array, rows: Rows, ratios: Mapping[SplitName, float]) -
     np.copyto(fates, wanted, where=drawn[fates] & drawn[wanted])
 
 
-def set_aside_claimed(fates: Array, keys: Array, claims: Array) -> None:
-    """Set aside the rows whose key belongs to another split."""
+def set_aside_claimed(fates: Fates, keys: Array, claims: Array) -> None:
+    """Set aside the rows whose key belongs to another split, for the first row that still claims it."""
     claimed = claims_by(keys, claims)
-    fates[(fates <= TEST) & (claimed != 0) & (claimed & claims_of(fates) == 0)] = LEAK
+    is_lost = fates.standing & (claimed != 0) & (claimed & claims_of(fates.codes) == 0)
+    if not len(lost := np.flatnonzero(is_lost)):
+        return
+    claimants = np.flatnonzero((claims != 0) & ~is_lost & np.isin(keys, keys[lost]))
+    candidates = np.concat([claimants, lost])  # a row may have only its own earlier split against it
+    found, first = np.unique(keys[candidates], return_index=True)
+    first = first[np.searchsorted(found, keys[lost])]
+    fates.set_aside(lost, LEAK, np.where(first < len(claimants), candidates[first], lost))
 
 
 def extended_claims(rows: Rows, fates: Array) -> Array:

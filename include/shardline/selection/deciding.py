@@ -9,7 +9,7 @@ from shardline.fingerprints.schema import Fingerprint
 from shardline.jit import Array
 from shardline.labels.classes import Classes, join_labels, split_labels
 from shardline.selection.claims import follow_claims, set_aside_claimed, splits_of
-from shardline.selection.fates import CONTAMINATED, GONE, LABEL_CONFLICT, LEAK, NEAR_COPY, TEST, TRAIN
+from shardline.selection.fates import CONTAMINATED, GONE, LABEL_CONFLICT, LEAK, NEAR_COPY, TEST, TRAIN, Fates
 from shardline.selection.near_copies import Crowds, Search, set_aside_near_copies
 from shardline.selection.repeats import set_aside_leaks, set_aside_repeats
 from shardline.selection.rows import Rows
@@ -21,48 +21,51 @@ _EPOCH = date(1970, 1, 1)
 
 
 class Decision(NamedTuple):
-    fates: Array
+    fates: Fates
     crowds: list[Crowds]
 
 
 def decide(rows: Rows, spec: Spec, cores: int = 1, free_of_claims: bool = False) -> Decision:
     """No row stands against a claim, except that exact shares cannot follow claims: see `held_back`."""
     claims = None if free_of_claims or spec.split.stratify or not rows.claims.any() else rows.claims
-    fates, classes = _splits(rows, spec, rows.keys), _classes(rows, spec)
+    fates, classes = Fates.of(_splits(rows, spec, rows.keys)), _classes(rows, spec)
     free = slice(rows.given_evaluation, rows.present)
     low, high = rows.columns[Fingerprint.EXACT_LOW], rows.columns[Fingerprint.EXACT_HIGH]
     if claims is not None and not spec.split.group_by:
-        follow_claims(fates, rows, spec.ratios)
+        follow_claims(fates.codes, rows, spec.ratios)
     if spec.split.group_by or spec.split.from_date:  # or a correction could carry its text to another split
         if claims is not None:
             set_aside_claimed(fates, low, claims)
         set_aside_leaks(fates[free], low[free], high[free])
     if spec.clean.dedupe != "none":
-        fates[rows.retracted & (fates <= TEST)] = LABEL_CONFLICT
+        due = fates.codes[rows.retracted] <= TEST
+        fates.set_aside(rows.retracted[due], LABEL_CONFLICT, len(fates.codes) + rows.retractions[due])
         set_aside_repeats(fates[free], low[free], high[free], classes[free], spec.clean.on_conflict)
 
     crowds: list[Crowds] = []
     while True:
-        before = np.count_nonzero(fates <= TEST)
+        before = np.count_nonzero(fates.standing)
         if spec.split.stratify:
-            standing = rows.given_evaluation + np.flatnonzero(fates[free] <= TEST)
-            fates[standing] = stratified_splits(rows.keys[standing], classes[standing], spec.ratios, spec.split.seed)
+            standing = rows.given_evaluation + np.flatnonzero(fates[free].standing)
+            fates.codes[standing] = stratified_splits(
+                rows.keys[standing], classes[standing], spec.ratios, spec.split.seed
+            )
         crowds += _keep_splits_apart(rows, spec, fates, classes, cores, claims)
         # Setting rows aside upsets exact shares. Mending those moves a few rows, which must be checked again.
-        if not spec.split.stratify or np.count_nonzero(fates <= TEST) == before:
+        if not spec.split.stratify or np.count_nonzero(fates.standing) == before:
             return Decision(fates, crowds)
 
 
 def held_back(rows: Rows, spec: Spec, fates: Array, cores: int) -> Array:
     """The rows that the spec puts in one split, by file or by rank, while a claim holds them to another."""
     if spec.split.stratify:
-        bound = fates.copy()
+        bound = Fates.of(fates.copy())
         set_aside_claimed(bound, rows.columns[Fingerprint.EXACT_LOW], rows.claims)
         _keep_splits_apart(rows, spec, bound, _classes(rows, spec), cores, rows.claims)
-        return (bound == LEAK) & (fates != LEAK) | (bound == NEAR_COPY) & (fates != NEAR_COPY)
+        return np.isin(bound.codes, [LEAK, NEAR_COPY]) & (bound.codes != fates)
     lost = fates == LEAK
     lost[: rows.given_evaluation] |= fates[: rows.given_evaluation] == NEAR_COPY
-    return lost & (decide(rows, spec, cores, free_of_claims=True).fates <= TEST) if lost.any() else lost
+    return lost & decide(rows, spec, cores, free_of_claims=True).fates.standing if lost.any() else lost
 
 
 def _splits(rows: Rows, spec: Spec, keys: Array) -> Array:
@@ -75,21 +78,18 @@ def _splits(rows: Rows, spec: Spec, keys: Array) -> Array:
             if unit.given_split == split:
                 fates[span] = number
             elif split != "train" and (first := spec.split.from_date.get(split)):
-                days = (
-                    rows.columns[Fingerprint.DAY][span]
-                    if spec.split.date_column
-                    else ((unit.day or _EPOCH) - _EPOCH).days
-                )
+                file_day = ((unit.day or _EPOCH) - _EPOCH).days
+                days = rows.columns[Fingerprint.DAY][span] if spec.split.date_column else file_day
                 fates[span] = np.where(days >= (first - _EPOCH).days, number, fates[span])
     return fates
 
 
 def _keep_splits_apart(
-    rows: Rows, spec: Spec, fates: Array, classes: Array, cores: int, claims: Array | None
+    rows: Rows, spec: Spec, fates: Fates, classes: Array, cores: int, claims: Array | None
 ) -> list[Crowds]:
     columns, split = rows.columns, spec.split
     if Fingerprint.CONTAMINATED in columns:
-        fates[columns[Fingerprint.CONTAMINATED] & (fates == TRAIN)] = CONTAMINATED
+        fates.codes[columns[Fingerprint.CONTAMINATED] & (fates.codes == TRAIN)] = CONTAMINATED
     placed_by_hash = not (spec.source.splits or split.from_date or split.stratify)
     if split.group_by and not placed_by_hash:
         if claims is not None:
@@ -105,19 +105,20 @@ def _keep_splits_apart(
 
 
 def _set_aside_near_copies(
-    rows: Rows, spec: Spec, fates: Array, classes: Array, cores: int, claims: Array | None
+    rows: Rows, spec: Spec, fates: Fates, classes: Array, cores: int, claims: Array | None
 ) -> list[Crowds]:
     signatures, classes = rows.columns[Fingerprint.SIGNATURE], rows.columns.get(Fingerprint.ANSWER, classes)
     across, within = spec.split.near_copies == "set_aside", spec.clean.dedupe == "near"
-    standing, searched, claimed = fates <= TEST, fates.copy(), None
+    standing, searched, claimed = fates.standing, fates.codes.copy(), None
     if claims is not None and across:
         claimed = (claims != 0) & rows.having(Fingerprint.SIGNATURE)
         searched[claimed & ~standing] = splits_of(claims[claimed & ~standing])
         if within:  # a claim keeps other splits away, but no row is a duplicate of it
-            classes = np.where(standing, classes, np.arange(-len(fates), 0, dtype=np.int32))
+            classes = np.where(standing, classes, np.arange(-len(standing), 0, dtype=np.int32))
     search = Search(signatures, signatures.view(np.int64), searched, classes, across, within)
-    crowds = set_aside_near_copies(search, rows.given_evaluation, cores, first=claimed)
-    np.copyto(fates, searched, where=standing)
+    winners, crowds = set_aside_near_copies(search, rows.given_evaluation, cores, first=claimed)
+    lost = np.flatnonzero(standing & (searched > TEST))
+    fates.set_aside(lost, searched[lost], winners[lost])
     return crowds
 
 

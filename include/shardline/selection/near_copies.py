@@ -37,6 +37,13 @@ class Crowds(NamedTuple):
     sizes: Array
 
 
+class Matches(NamedTuple):
+    winners: Array
+    """For each row that was set aside, the one that it is too like."""
+    crowds: list[Crowds]
+    """Each band's crowded buckets."""
+
+
 @kernel
 def _band_entries(search: Search, band: int, entries: Array) -> int:
     size = 0
@@ -93,7 +100,10 @@ def _bucket(search: Search, row: int, band: int, table: Array) -> tuple[int, int
 
 @step
 def _search_bucket(search: Search, row: int, band: int, table: Array, within_splits: bool) -> tuple[int, int, int]:
-    """The row's fate given the earlier rows of one bucket, its entry, and the slot for that (or -1 if it is full)."""
+    """The row's fate given the earlier rows of one bucket.
+
+    Then the row that beats it; or else its entry, and the slot for that (-1 if the bucket is full).
+    """
     split, alike = at(search.fates, row), 0
     slot, tag = _bucket(search, row, band, table)
     while at(table, slot) != _EMPTY:
@@ -105,13 +115,15 @@ def _search_bucket(search: Search, row: int, band: int, table: Array, within_spl
                 within_splits and search.classes[row] == search.classes[other] if same_split else search.across_splits
             )
             if wanted and _differences(search.wide[row], search.wide[other]) <= MOST_DIFFERENCES:
-                return NEAR_DUPLICATE if same_split else NEAR_COPY, 0, -1
+                return NEAR_DUPLICATE if same_split else NEAR_COPY, other, -1
         slot = slot + 1 if slot + 1 < len(table) else 0
     return split, tag << 32 | row << 2 | split, slot if alike < BUCKET_ROWS else -1
 
 
 @kernel
-def _settle(search: Search, order: Array, contested: Array, table: Array, pending: Array, exempt: int) -> None:
+def _settle(
+    search: Search, order: Array, contested: Array, table: Array, pending: Array, exempt: int, winners: Array
+) -> None:
     """In order, so that a row is only ever set aside for one that stays. `table` holds those, by bucket."""
     for turn in range(len(order)):
         row, later = order[turn], order[min(turn + _ROWS_AHEAD, len(order) - 1)]
@@ -124,6 +136,7 @@ def _settle(search: Search, order: Array, contested: Array, table: Array, pendin
             if bands >> band & 1:
                 fate, pending[count, 0], pending[count, 1] = _search_bucket(search, row, band, table, within_splits)
                 if fate > TEST:
+                    put(winners, row, pending[count, 0])
                     break
                 count += pending[count, 1] >= 0
         put(search.fates, row, fate)
@@ -134,10 +147,10 @@ def _settle(search: Search, order: Array, contested: Array, table: Array, pendin
             put(table, slot, pending[index, 0])
 
 
-def set_aside_near_copies(search: Search, exempt: int, cores: int, first: Array | None = None) -> list[Crowds]:
+def set_aside_near_copies(search: Search, exempt: int, cores: int, first: Array | None = None) -> Matches:
     """The first `exempt` rows are given evaluation rows, which may repeat within their split.
 
-    The rows that `first` marks count as earlier than all others. Returns each band's crowded buckets.
+    The rows that `first` marks count as earlier than all others.
     """
     contested, room, crowds = np.zeros(len(search.fates), np.uint16), 0, []
     with ThreadPoolExecutor(min(cores, _THREADS, 1 + (1 << 26) // (len(contested) + 1))) as pool:
@@ -148,8 +161,9 @@ def set_aside_near_copies(search: Search, exempt: int, cores: int, first: Array 
     order = np.flatnonzero(contested)
     if first is not None:
         order = order[np.argsort(~first[order], kind="stable")]
-    _settle(search, order, contested, np.zeros(room * 3 // 2 + 1, np.int64), np.empty((BANDS, 2), np.int64), exempt)
-    return crowds
+    table, winners = np.zeros(room * 3 // 2 + 1, np.int64), np.empty(len(contested), np.int32)
+    _settle(search, order, contested, table, np.empty((BANDS, 2), np.int64), exempt, winners)
+    return Matches(winners, crowds)
 
 
 @kernel

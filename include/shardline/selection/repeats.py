@@ -3,7 +3,7 @@
 import numpy as np
 
 from shardline.jit import Array
-from shardline.selection.fates import DUPLICATE, LABEL_CONFLICT, LEAK, TEST
+from shardline.selection.fates import DUPLICATE, LABEL_CONFLICT, LEAK, TEST, Fates
 
 
 def equal_runs(*keys: Array) -> tuple[Array, Array]:
@@ -25,43 +25,46 @@ def _in_runs(same_as_next: Array, count: int) -> Array:
     return (np.append(same_as_next, False) | np.append(False, same_as_next))[:count]
 
 
-def _standing_runs(fates: Array, *keys: Array) -> tuple[Array, Array]:
+def _standing_runs(fates: Fates, *keys: Array) -> tuple[Array, Array]:
     """Those of `equal_runs` that are not set aside yet, and the number of each one's run."""
     rows, starts = equal_runs(*keys)
-    standing = fates[rows] <= TEST
+    standing = fates.codes[rows] <= TEST
     return rows[standing], np.repeat(np.arange(len(starts)), np.diff(starts, append=len(rows)))[standing]
 
 
-def set_aside_repeats(fates: Array, low: Array, high: Array, labels: Array, on_conflict: str) -> None:
+def set_aside_repeats(fates: Fates, low: Array, high: Array, labels: Array, on_conflict: str) -> None:
     """Keep one row of each text: the earliest, or where labels differ the one that `on_conflict` says."""
     rows, runs = _standing_runs(fates, low, high)
     if not len(rows):
         return
     starts = np.flatnonzero(np.diff(runs, prepend=-1))
-    sizes, label = np.diff(starts, append=len(rows)), labels[rows]
+    sizes, label, places = np.diff(starts, append=len(rows)), labels[rows], np.arange(len(rows))
     kept = starts
     if on_conflict == "last":
         # The row that made the last correction: later repeats of it change nothing.
         corrects = np.append(True, np.diff(label) != 0)
         corrects[starts] = True
-        kept = np.maximum.reduceat(np.where(corrects, np.arange(len(rows)), 0), starts)
-    differs = label != np.repeat(label[kept], sizes)
-    standing = fates[rows[kept]]
-    fates[rows] = np.where(differs, LABEL_CONFLICT, DUPLICATE)
-    fates[rows[kept]] = standing
-    if on_conflict == "drop":
-        fates[rows[np.repeat(np.logical_or.reduceat(differs, starts), sizes)]] = LABEL_CONFLICT
+        kept = np.maximum.reduceat(np.where(corrects, places, 0), starts)
+    winner = np.repeat(kept, sizes)
+    differs = label != label[winner]
+    if on_conflict == "drop":  # rows that agree with the first lose to the last that does not
+        objector = np.repeat(np.maximum.reduceat(np.where(differs, places, -1), starts), sizes)
+        winner, differs = np.where(differs | (objector < 0), winner, objector), objector >= 0
+    lost = winner != places
+    fates.set_aside(rows[lost], np.where(differs[lost], LABEL_CONFLICT, DUPLICATE), rows[winner[lost]])
 
 
-def set_aside_leaks(fates: Array, *keys: Array) -> None:
+def set_aside_leaks(fates: Fates, *keys: Array) -> None:
     """Of the rows that share their keys, keep those in the split of the earliest."""
     rows, runs = _standing_runs(fates, *keys)
     earliest = rows[np.searchsorted(runs, runs)]
-    fates[rows[fates[rows] != fates[earliest]]] = LEAK
+    lost = fates.codes[rows] != fates.codes[earliest]
+    fates.set_aside(rows[lost], LEAK, earliest[lost])
 
 
-def retracted(low: Array, texts: Array, rows_before: Array) -> Array:
-    """Which rows are followed by a record of the same text that has none of the classes."""
+def retracted(low: Array, texts: Array, rows_before: Array) -> tuple[Array, Array]:
+    """The rows that are followed by a record of the same text that has none of the classes, and the last of those."""
     order = np.lexsort([rows_before, texts])
     last = order[np.maximum(np.searchsorted(texts[order], low, side="right") - 1, 0)]
-    return (texts[last] == low) & (rows_before[last] > np.arange(len(low)))
+    rows = np.flatnonzero((texts[last] == low) & (rows_before[last] > np.arange(len(low))))
+    return rows, last[rows]

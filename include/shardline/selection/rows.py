@@ -14,6 +14,7 @@ from shardline.jit import Array
 from shardline.spec.base import SPLITS, SplitName
 
 CLAIMED_COLUMNS = (Fingerprint.EXACT_LOW, Fingerprint.PROMPT, Fingerprint.SPLIT_KEY, Fingerprint.SIGNATURE)
+_WHEN_ABSENT = {Fingerprint.SPLIT_KEY: Fingerprint.PROMPT, Fingerprint.LATER_SPLIT_KEYS: Fingerprint.LATER_PROMPTS}
 
 
 class UnitFacts(NamedTuple):
@@ -47,7 +48,8 @@ class Rows:
         """A bit for the split that each row has been given before, or 0."""
         self.turns = np.zeros(size, np.uint8)
         """Which of its prompts each row's fingerprints are of."""
-        self.retracted = np.zeros(size, bool)
+        self.retracted = self.retractions = np.zeros(0, np.int64)
+        """The rows whose label a later record takes back, and the number of that among such records."""
         self.names = [set[str]() for _ in units]
         self._lock = Lock()
 
@@ -73,10 +75,7 @@ class Rows:
 
     def complete(self) -> None:
         """Once filled. A unit that no cleaning rule changed has one hash for its text as read and as cleaned."""
-        for name, source in (
-            (Fingerprint.SPLIT_KEY, Fingerprint.PROMPT),
-            (Fingerprint.LATER_SPLIT_KEYS, Fingerprint.LATER_PROMPTS),
-        ):
+        for name, source in _WHEN_ABSENT.items():
             for span, names in zip(self.spans, self.names, strict=True):
                 if name in self.columns and name not in names:
                     self.columns[name][span] = self.columns[source][span]

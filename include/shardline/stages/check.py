@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from itertools import accumulate
 
 from shardline.artifacts import keys
 from shardline.artifacts.descriptors import (
-    FingerprintPack,
+    FilePack,
+    Rejected,
     Selection,
     Tokenized,
     TokenizeJob,
@@ -14,7 +16,17 @@ from shardline.artifacts.descriptors import (
     UnitSelection,
 )
 from shardline.artifacts.run import PlacedUnit, Run, log
-from shardline.catalog.manifest import FIRST, ClassWeights, Manifest, RowCounts, SourceFile, UnitRecord
+from shardline.catalog.manifest import (
+    FIRST,
+    ClassWeights,
+    Manifest,
+    RecordFile,
+    RowCounts,
+    Shard,
+    SourceFile,
+    Span,
+    UnitRecord,
+)
 from shardline.errors import InputError
 from shardline.frozen import key_of
 from shardline.gates import INPUT_GATES, OUTPUT_GATES, judge, judge_version
@@ -24,7 +36,7 @@ from shardline.gates.whole_evidence import whole_evidence
 from shardline.guards.pairs import check_pairs
 from shardline.labels.weights import weigh_classes
 from shardline.reasons import Reason, explained
-from shardline.spec.base import SPLITS
+from shardline.spec.base import SPLITS, SplitName
 from shardline.stages.tokenize import kernels_trusted, tokenize
 from shardline.wording import some
 
@@ -34,24 +46,19 @@ def check(run: Run, work: TokenizePlan) -> Manifest:
         tokenize(run, work, range(len(work.jobs)))
     tokenized = run.artifacts.require(Tokenized, [job.key_for(trusted) for job in work.jobs])
     (selected,) = run.artifacts.require(Selection, [work.selection])
-    run.artifacts.find(FingerprintPack, selected.packs)  # so that the memo lists them
-    choices = selected.choices
-    units = list(map(_record, run.units, work.jobs, choices, tokenized, strict=True))
+    run.artifacts.find(FilePack, selected.packs)  # so that the memo lists them
+    selections = selected.units
+    units = list(map(_record, run.units, work.jobs, selections, tokenized, strict=True))
     verdicts = judge(OUTPUT_GATES, output_evidence(run, units), run.spec.gates)
     verdicts = work.gates + [each for each in verdicts if each.day or each.gate not in INPUT_GATES]
     require_passed(run, verdicts)
     if not any(shard.split == "train" for done in tokenized for shard in done.shards):
         reasons = _total(done.set_aside for done in tokenized)
         raise InputError(f"No training row is left after tokenizing: {explained(reasons)}")
-    weights = _class_weights(run, work, choices)
+    weights = _class_weights(run, work, selections)
 
     plan = run.plan
-    shards = [
-        shard.model_copy(update={"day": bundle.day})
-        for done, (_, bundle) in zip(tokenized, run.units, strict=True)
-        for shard in done.shards
-    ]
-    rejects = [file for job, done in zip(work.jobs, tokenized, strict=True) for file in job.unit.rejects + done.rejects]
+    shards, rejects = _tables(run, work, tokenized)
     files = [file for bundle in plan.bundles for file in bundle.files]
     sources = [SourceFile(uri=file.uri, size=file.entry.size, pin=file.entry.pin, day=file.day) for file in files]
     # A consent to move rows is used up only by a new version, even if no row has moved.
@@ -79,7 +86,7 @@ def check(run: Run, work: TokenizePlan) -> Manifest:
         class_weights=weights,
         engines=_total(done.engines for done in tokenized),
         gates=verdicts,
-        notices=work.notices + _notices(weights, trusted, units) + check_pairs(run, choices),
+        notices=work.notices + _notices(weights, trusted, units) + check_pairs(run, selections),
         seconds={
             "plan and clean": round((work.selected_at - plan.planned_at).total_seconds() - work.select_seconds, 2),
             "select": round(work.select_seconds, 2),
@@ -91,7 +98,7 @@ def check(run: Run, work: TokenizePlan) -> Manifest:
         sources=sources,
     )
     _prove_accounts(manifest)
-    verdicts += judge_version(whole_evidence(run, manifest, choices), run.spec.gates, run.base)
+    verdicts += judge_version(whole_evidence(run, manifest, selections), run.spec.gates, run.base)
     require_passed(run, verdicts, manifest)
     manifest = manifest.model_copy(update={"gates": verdicts})
     run.artifacts.save_memo(manifest.id, plan.bundles)
@@ -99,30 +106,54 @@ def check(run: Run, work: TokenizePlan) -> Manifest:
     return manifest
 
 
-def _record(placed: PlacedUnit, job: TokenizeJob, choice: UnitSelection, done: Tokenized) -> UnitRecord:
+def _tables(run: Run, work: TokenizePlan, tokenized: list[Tokenized]) -> tuple[list[Shard], list[RecordFile]]:
+    """The version's shards and files of rejects, each with the span of its unit."""
+    wanted = [job.rejects_key for job in work.jobs if job.rejects_key]
+    rejected = dict(zip(wanted, run.artifacts.require(Rejected, wanted), strict=True))
+    starts = accumulate((len(bundle.files) for bundle in run.plan.bundles), initial=0)
+    first_file = dict(zip((bundle.key for bundle in run.plan.bundles), starts, strict=False))
+    shards, rejects = [], []
+    for (unit, bundle), job, done in zip(run.units, work.jobs, tokenized, strict=True):
+        first = first_file[bundle.key]
+        span = Span(files=(first, first + len(bundle.files) - 1), lines=unit.lines)
+        shards += [shard.model_copy(update={"day": bundle.day, "span": span}) for shard in done.shards]
+        files = [*unit.rejects, *(rejected[job.rejects_key].rejects if job.rejects_key else ()), *done.rejects]
+        rejects += [RecordFile(**file.model_dump(), span=span) for file in files]
+    return shards, rejects
+
+
+def _record(placed: PlacedUnit, job: TokenizeJob, selection: UnitSelection, done: Tokenized) -> UnitRecord:
     unit, bundle = placed
-    kept, set_aside = sum(shard.examples for shard in done.shards), _total([unit.counts.set_aside, done.set_aside])
-    classes: Counter[int] = Counter()
-    for spellings in choice.labels.values():
-        for spelling, count in spellings.items():
-            classes[job.label_ids[spelling]] += count
+    kept, set_aside = (
+        sum(shard.examples for shard in done.shards),
+        _total([unit.counts.set_aside, selection.set_aside, done.set_aside]),
+    )
+    classes = sum(_class_counts(job, selection).values(), Counter[int]())
     rows = RowCounts(read=unit.counts.read, kept=kept, set_aside=set_aside)
     return UnitRecord(bundle_key=bundle.key, day=bundle.day, rows=rows, classes=classes, tokens=done.tokens)
+
+
+def _class_counts(job: TokenizeJob, selection: UnitSelection) -> dict[SplitName, Counter[int]]:
+    counts = {split: Counter[int]() for split in SPLITS}
+    for split, spellings in selection.labels.items():
+        for spelling, count in spellings.items():
+            counts[split][job.label_ids[spelling]] += count
+    return counts
 
 
 def _total(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     return dict(sum(map(Counter, counts), Counter[str]()).most_common())
 
 
-def _class_weights(run: Run, work: TokenizePlan, choices: list[UnitSelection]) -> ClassWeights | None:
+def _class_weights(run: Run, work: TokenizePlan, selections: list[UnitSelection]) -> ClassWeights | None:
     if not (schema := run.plan.shard_schema).has_classes:
         return None
     counts = {split: [0] * len(work.labels) for split in SPLITS}
-    for job, choice in zip(work.jobs, choices, strict=True):
-        for split, spellings in choice.labels.items():
-            for spelling, count in spellings.items():
-                counts[split][job.label_ids[spelling]] += count
-    rows = sum(choice.kept["train"] for choice in choices) if schema.multi_label else None
+    for job, selection in zip(work.jobs, selections, strict=True):
+        for split, classes in _class_counts(job, selection).items():
+            for number, count in classes.items():
+                counts[split][number] += count
+    rows = sum(selection.kept["train"] for selection in selections) if schema.multi_label else None
     return weigh_classes(work.labels, counts, run.spec.balance, run.spec.split.seed, rows)
 
 

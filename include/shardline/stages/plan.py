@@ -159,7 +159,7 @@ def _kept_days(
     if base and spec.source.on_lost_day == "fail":
         require_no_lost_day(spec.source, data_date, base, listed)
     if base and spec.source.on_lost_day == "keep":
-        return kept_bundles(spec.source, data_date, base, listed, cleaning, artifacts)
+        return kept_bundles(spec, data_date, base, listed, cleaning, artifacts)
     return []
 
 

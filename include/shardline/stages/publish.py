@@ -88,7 +88,7 @@ def publish(run: Run, work: TokenizePlan, manifest: Manifest, lease: Lease, back
 def require_files(run: Run, manifest: Manifest) -> None:
     """For a run that may have gone without its lease since `check`."""
     sizes = run.artifacts.sizes
-    resized = any(sizes.get(file.path) != file.bytes for file in (*manifest.shards, *manifest.rejects))
+    resized = any(sizes.get(file.path) != file.bytes for file in manifest.tables)
     if resized or not all(map(sizes.get, manifest.files)):
         raise CacheLost(f"Files below {run.store.root} were deleted or damaged during the build. Start a new build.")
 

@@ -1,6 +1,7 @@
 """Arrow tables as the bytes of a file, and back."""
 
-from typing import Literal
+from collections import Counter
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -52,8 +53,13 @@ def _size(table: pa.Table) -> int:
     return size + 8 * len(table)
 
 
-def decode_table(data: Data) -> pa.Table:
+def decode_table(data: Data, columns: list[str] | None = None) -> pa.Table:
     buffer = pa.py_buffer(data)
     if buffer[:4].to_pybytes() == b"PAR1":
-        return pq.ParquetFile(pa.BufferReader(buffer)).read(use_threads=False)
-    return pa.ipc.open_stream(buffer, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+        return pq.ParquetFile(pa.BufferReader(buffer)).read(columns, use_threads=False)
+    table = pa.ipc.open_stream(buffer, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+    return table.select(columns) if columns else table
+
+
+def tally(values: pa.Array | pa.ChunkedArray) -> Counter[Any]:
+    return Counter({each["values"]: each["counts"] for each in values.value_counts().to_pylist()})

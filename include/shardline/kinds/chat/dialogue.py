@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import Any, override
+from typing import Any
 
 import numpy as np
 import orjson
@@ -24,7 +24,6 @@ from shardline.kinds.chat.messages import REASONING_KEYS, Message
 from shardline.kinds.chat.rendering import RESERVED, Renderer
 from shardline.kinds.chat.training_marks import ROW_MARKS
 from shardline.kinds.masking import trained_counts
-from shardline.kinds.packing import pack_whole
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks import Chat, Instruction
@@ -74,10 +73,6 @@ class Dialogue(Kind):
         texts = rules.rewritten(sieve, pa.array([message[key] for message, key in fields], pa.large_string()))
         for (message, key), text in zip(fields, texts.to_pylist(), strict=True):
             message[key] = trimmed(text)
-
-    @override
-    def arrange(self, examples: pa.Table, max_length: int) -> pa.Table:
-        return pack_whole(examples, max_length, self.spec.split.seed) if self.spec.tokenizer.pack else examples
 
     def _encode_parts(self, parts: pa.ListArray, reasons: Sequence[Reason | None], context: EncodeContext) -> pa.Table:
         # Labelling a huge example would take gigabytes, only for it to be set aside.

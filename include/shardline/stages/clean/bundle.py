@@ -13,7 +13,8 @@ from shardline.artifacts.cache import Artifacts
 from shardline.artifacts.descriptors import Bundle, Cleaned, Faults, Plan, Unit
 from shardline.catalog import claims
 from shardline.catalog.manifest import RowCounts
-from shardline.catalog.tables import publish_rejects, sorted_rejects
+from shardline.catalog.origins import encode_origins, origins_of
+from shardline.catalog.rejects import publish_rejects, sorted_rejects
 from shardline.cleaning.hooks import hook_sources
 from shardline.cleaning.redaction import redact_text
 from shardline.cleaning.rejects import count_reasons
@@ -72,8 +73,8 @@ def clean_bundle(cleaner: Cleaner, artifacts: Artifacts, bytes_a_core: float, bu
                 if stored:
                     stored[-1].result()
                 stored.append(storing.submit(_store_unit, artifacts, cleaner.kind, batches, rejects))
-                is_fault = pc.is_in(rejects["reason"], pa.array(FAULTS, pa.string()))
-                faults.append(rejects.drop_columns("record").filter(is_fault))
+                is_fault = pc.is_in(rejects["reason"], pa.array(list(FAULTS), pa.string()))
+                faults.append(rejects.select(["file", "line", "reason"]).filter(is_fault))
     except (InputError, SpecError) as error:  # these may quote the data
         raise type(error)(redact_text(str(error), cleaner.spec.clean.redact)) from None
     units, columns = [unit.result() for unit in stored], sorted(reading.found_columns)
@@ -113,7 +114,8 @@ def _units(cleaner: Cleaner, batches: Iterator[Batch], threads: int) -> Iterator
 def _store_unit(artifacts: Artifacts, kind: Kind, batches: list[CleanBatch], rejects: pa.Table) -> Unit:
     rows = pa.concat_tables(batch.rows for batch in batches)
     fingerprints = pa.concat_tables(batch.fingerprints for batch in batches).combine_chunks()
-    retractions = _retractions(batches)
+    retractions, origins = _retractions(batches), origins_of(rows)
+    lines = pc.min_max(pa.chunked_array([*origins["line"].chunks, *rejects["line"].chunks])).as_py()
     return Unit(
         counts=RowCounts(read=sum(batch.read for batch in batches), kept=len(rows), set_aside=count_reasons(rejects)),
         rewritten=sum((batch.rewritten for batch in batches), Counter[str]()),
@@ -121,6 +123,8 @@ def _store_unit(artifacts: Artifacts, kind: Kind, batches: list[CleanBatch], rej
         text_bytes=rows.select(kind.dedupe_columns).nbytes,
         rows=artifacts.put("cache/rows", encode_arrow(rows, "zstd" if artifacts.store.remote else None)),
         fingerprints=artifacts.put(claims.FOLDER, encode_arrow(fingerprints)),
+        origins=artifacts.put(claims.FOLDER, encode_origins(origins)),
+        lines=(lines["min"] or 0, lines["max"] or 0),
         retractions=artifacts.put("cache/retractions", encode_arrow(retractions)) if len(retractions) else None,
         rejects=publish_rejects(artifacts.store, rejects),
     )

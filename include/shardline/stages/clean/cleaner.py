@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from shardline.catalog.tables import FILE, LINE
+from shardline.catalog.origins import ORIGIN_COLUMNS, ORIGINS, origins_of
 from shardline.cleaning.rejects import rejects_of_records, rejects_of_rows
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import LABEL, Sieve
@@ -24,7 +24,7 @@ from shardline.reasons import Reason
 from shardline.spec import Spec
 
 _WITHHELD = "(withheld: a record that cannot be parsed cannot be redacted with certainty)"
-_RETRACTIONS = pa.schema({Fingerprint.EXACT_LOW: pa.int64(), "rows_before": pa.int64()})
+_RETRACTIONS = pa.schema([(Fingerprint.EXACT_LOW, pa.int64()), ("rows_before", pa.int64()), *ORIGINS])
 
 
 class CleanBatch(NamedTuple):
@@ -61,7 +61,9 @@ class Cleaner:
         if redacting := bool(self.spec.clean.redact):
             unparsed = [(uri, reject._replace(record=_WITHHELD)) for uri, reject in unparsed]
         rejects = [rejects_of_records(unparsed), rejects_of_rows(*sieve.rejected(as_read=not redacting))]
-        rows = rows.select([name for name in rows.column_names if name in (*sieve.source_columns, FILE, LINE, LABEL)])
+        rows = rows.select(
+            [name for name in rows.column_names if name in (*sieve.source_columns, *ORIGIN_COLUMNS, LABEL)]
+        )
         return CleanBatch(
             rows,
             table_of(fingerprints),
@@ -129,7 +131,8 @@ class Cleaner:
         if not marked.any():
             return _RETRACTIONS.empty_table()
         exact = exact_hashes([buffers_of(sieve.column(name).filter(marked)) for name in self.kind.dedupe_columns])
-        return pa.table([exact[:, 0], np.cumsum(sieve.standing)[marked]], _RETRACTIONS.names)
+        origins = origins_of(sieve.records).filter(marked).cast(ORIGINS)
+        return pa.table([exact[:, 0], np.cumsum(sieve.standing)[marked], *origins.columns], _RETRACTIONS.names)
 
 
 def _turn_hashes(turns: list[Buffers]) -> Array:

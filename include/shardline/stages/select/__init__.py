@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime
 
 from shardline.artifacts import keys
-from shardline.artifacts.descriptors import Selection, Tokenized, TokenizeJob, TokenizePlan, UnitSelection
+from shardline.artifacts.descriptors import Selection, TokenizeJob, TokenizePlan, UnitSelection
+from shardline.artifacts.descriptors import Tokenized as Tokenized
 from shardline.artifacts.grouping import into_tasks
 from shardline.artifacts.run import Run, log
 from shardline.catalog.claims import Ledger, read_ledger, replace_ledger
@@ -20,6 +21,7 @@ from shardline.guards.consent import require_consent
 from shardline.labels.classes import Classes
 from shardline.reasons import Reason, explained
 from shardline.spec.base import SPLITS
+from shardline.stages.tokenize import kernels_trusted, unfinished
 from shardline.wording import counted, some
 
 _ATTEMPTS = 30
@@ -32,11 +34,11 @@ def select(run: Run) -> TokenizePlan:
     for _ in range(_ATTEMPTS):
         ledger = read_ledger(run.store, run.splits_since)
         selected = _selected(run, ledger, key_of(split_settings))
-        classes = classes_of(run, selected.choices)
+        classes = classes_of(run, selected.units)
         new_labels = [] if classes.declared else classes.missing_from(run.published_labels)
-        verdicts = judge(INPUT_GATES, input_evidence(run, selected.choices, new_labels), run.spec.gates)
+        verdicts = judge(INPUT_GATES, input_evidence(run, selected.units, new_labels), run.spec.gates)
         require_passed(run, verdicts)
-        _require_training_rows(run, selected.choices, classes)
+        _require_training_rows(run, selected.units, classes)
         if replace_ledger(run.store, run.splits_since, ledger, selected.ledger):
             break
     else:
@@ -48,9 +50,9 @@ def select(run: Run) -> TokenizePlan:
 
     labelled = run.plan.shard_schema.has_classes
     labels = extend_labels(run.store, run.published_labels, classes.missing_from) if labelled else []
-    jobs = jobs_of(run, selected.choices, classes, labels)
+    jobs = jobs_of(run, selected.units, classes, labels)
     waiting = waiting_jobs(run, jobs)
-    kept = sum(sum(choice.kept.values()) for choice in selected.choices)
+    kept = sum(sum(selection.kept.values()) for selection in selected.units)
     log.info(f"select: {kept:,} rows in {counted(len(jobs), 'unit')}, {len(waiting):,} to tokenize")
     return TokenizePlan(
         selection=key,
@@ -86,16 +88,20 @@ def _require_rows_and_columns(run: Run) -> None:
         raise InputError(f"output.keep names {absent[0]!r}, but no file has that column. Correct it or take it out.")
 
 
-def _require_training_rows(run: Run, choices: Sequence[UnitSelection], classes: Classes) -> None:
-    if not any(choice.kept.get("train") for choice in choices):
-        alike = any(Reason.NEAR_COPY in choice.set_aside for choice in choices)
+def _require_training_rows(run: Run, selections: Sequence[UnitSelection], classes: Classes) -> None:
+    if not any(selection.kept.get("train") for selection in selections):
+        alike = any(Reason.NEAR_COPY in selection.set_aside for selection in selections)
         advice = "If the rows are no near copies, set split.near_copies: keep" if alike else "Add rows"
         raise InputError(
             f"No row of {run.spec.name} is left for the train split. {advice}, or check the split section."
         )
-    trained = {classes.name_of[spelling] for choice in choices for spelling in choice.labels["train"]}
-    given = [choice for choice, (_, bundle) in zip(choices, run.units, strict=True) if bundle.split in SPLITS[1:]]
-    evaluated = {classes.name_of[each] for choice in given for labels in choice.labels.values() for each in labels}
+    trained = {classes.name_of[spelling] for selection in selections for spelling in selection.labels["train"]}
+    given = [
+        selection for selection, (_, bundle) in zip(selections, run.units, strict=True) if bundle.split in SPLITS[1:]
+    ]
+    evaluated = {
+        classes.name_of[each] for selection in given for labels in selection.labels.values() for each in labels
+    }
     if untrained := sorted(map(repr, evaluated - trained)):
         raise InputError(
             f"The given evaluation files have classes with no row in train: {some(untrained)}. "
@@ -103,35 +109,39 @@ def _require_training_rows(run: Run, choices: Sequence[UnitSelection], classes: 
         )
 
 
-def classes_of(run: Run, choices: Sequence[UnitSelection]) -> Classes:
+def classes_of(run: Run, selections: Sequence[UnitSelection]) -> Classes:
     counts: Counter[str] = Counter()
     first_days: dict[str, date | None] = {}
-    for choice, (_, bundle) in zip(choices, run.units, strict=True):
-        for spellings in choice.labels.values():
+    for selection, (_, bundle) in zip(selections, run.units, strict=True):
+        for spellings in selection.labels.values():
             counts.update(spellings)
             for spelling in spellings:
                 first_days.setdefault(spelling, bundle.day)
     return Classes(counts, first_days, run.spec.task.declared_labels)
 
 
-def jobs_of(run: Run, choices: Sequence[UnitSelection], classes: Classes, labels: list[str]) -> list[TokenizeJob]:
+def jobs_of(run: Run, selections: Sequence[UnitSelection], classes: Classes, labels: list[str]) -> list[TokenizeJob]:
     class_ids = classes.ids(labels)
     jobs = []
-    for choice, (unit, _) in zip(choices, run.units, strict=True):
-        ids = {label: class_ids[classes.name_of[label]] for spellings in choice.labels.values() for label in spellings}
-        jobs.append(
-            TokenizeJob(
-                key=keys.job_key(run.plan, unit, choice.fates, ids), unit=unit, fates=choice.fates, label_ids=ids
-            )
+    for selection, (unit, _) in zip(selections, run.units, strict=True):
+        ids = {
+            label: class_ids[classes.name_of[label]] for spellings in selection.labels.values() for label in spellings
+        }
+        job = TokenizeJob(
+            key=keys.shards_key(run.plan, unit, selection.members, ids),
+            rejects_key=selection.winners and keys.rejects_key(unit, selection.fates, selection.winners),
+            unit=unit,
+            fates=selection.fates,
+            winners=selection.winners,
+            label_ids=ids,
         )
+        jobs.append(job)
     return jobs
 
 
 def waiting_jobs(run: Run, jobs: Sequence[TokenizeJob]) -> dict[int, int]:
     """The bytes of text of each job that is not done, by position."""
-    trusted = keys.distrust_key(run.plan) not in run.artifacts.present
-    done = run.artifacts.find(Tokenized, [job.key_for(trusted) for job in jobs])
-    return {number: job.unit.text_bytes for number, job in enumerate(jobs) if not done[number]}
+    return {number: jobs[number].unit.text_bytes for number in unfinished(run, jobs, kernels_trusted(run))}
 
 
 def _notices(run: Run, classes: Classes, labels: list[str]) -> list[str]:

@@ -13,13 +13,14 @@ from pydantic_core import from_json
 from shardline.artifacts.cache import CacheLost
 from shardline.artifacts.run import Run
 from shardline.catalog.claims import FOLDER, Boilerplate, Ledger, Part, ledger_key
-from shardline.catalog.tables import FILE, LINE
+from shardline.catalog.origins import encode_origins, origins_of
 from shardline.catalog.version import memo_key
 from shardline.errors import DatasetError
 from shardline.fingerprints.schema import table_of
 from shardline.jit import Array
 from shardline.selection.claims import claims_of
 from shardline.selection.rows import CLAIMED_COLUMNS, Rows
+from shardline.shuffling import seeded
 from shardline.storage.arrow_files import decode_table, encode_arrow
 
 
@@ -30,7 +31,7 @@ class Claimed(NamedTuple):
 
 def read_claims(run: Run, ledger: Ledger) -> dict[str, Claimed]:
     """By the path of each part's fingerprints."""
-    remade = {unit.fingerprints for unit, _ in run.units}
+    remade = {path for unit, _ in run.units for path in (unit.fingerprints, unit.origins)}
     for path in ledger.files():
         if path not in remade and path not in run.artifacts.present and not run.store.exists(path):
             raise DatasetError(
@@ -49,9 +50,9 @@ def claims_of_newest(run: Run) -> dict[str, Claimed]:
     """For a version with no ledger, what its cache still tells. Empty unless that is all of it."""
     found: dict[str, Claimed] = {}
     with suppress(ValueError, KeyError, StopIteration, CacheLost):
-        for unit, choice in _cached_units(run):
+        for unit, selection in _cached_units(run):
             path = run.artifacts.put(FOLDER, [run.artifacts.get(unit["fingerprints"])], unless_present=True)
-            claims = claims_of(decode_table(run.artifacts.get(choice["fates"]))["fate"].to_numpy())
+            claims = claims_of(decode_table(run.artifacts.get(selection["fates"]))["fate"].to_numpy())
             _add(found, Claimed(Part(fingerprints=path, rows=len(claims), texts=unit["rows"]), claims))
         return found
     return {}
@@ -66,10 +67,11 @@ def inherit_claims(run: Run, rows: Rows, parts: Sequence[Part], fresh: Sequence[
         return
 
     def records(number: int) -> Array:
-        """Each row's file and line as one number, which is negative for any other file."""
-        table = decode_table(run.artifacts.get(parts[number].texts))
-        file = pc.index_in(table[FILE].cast(pa.string()), pa.array(files)).fill_null(-1).to_numpy()
-        return file.astype(np.int64) << 40 | table[LINE].to_numpy()
+        """A hash of each row's origin, or 0 if it is in any other file."""
+        origins = origins_of(decode_table(run.artifacts.get(parts[number].texts)))
+        file = pc.index_in(origins["file"].cast(pa.string()), pa.array(files)).fill_null(-1).to_numpy()
+        hashes = seeded(file.astype(np.int64) << 40 | origins["line"].to_numpy(), 0).view(np.int64)
+        return np.where(file >= 0, hashes + origins["item"].to_numpy(), 0)
 
     published = set()
     with suppress(ValueError, KeyError, StopIteration):
@@ -77,11 +79,13 @@ def inherit_claims(run: Run, rows: Rows, parts: Sequence[Part], fresh: Sequence[
     if not (gone := [n for n, unit in enumerate(rows.units) if unit.gone and parts[n].texts in published]):
         return
     before, claims = np.concat(list(map(records, gone))), np.concat([rows.claims[rows.spans[n]] for n in gone])
-    order = np.argsort(before)
+    # Rows that were cleaned before items were numbered share an origin if they share a line.
+    before, first, counts = np.unique(before, return_index=True, return_counts=True)
+    claims = np.where((counts == 1) & (before != 0), claims[first], 0)
     for number in fresh:
         now = records(number)
-        nearest = order.take(np.searchsorted(before, now, sorter=order), mode="clip")
-        rows.claims[rows.spans[number]] = np.where((before[nearest] == now) & (now >= 0), claims[nearest], 0)
+        nearest = np.minimum(np.searchsorted(before, now), len(before) - 1)
+        rows.claims[rows.spans[number]] = np.where(before[nearest] == now, claims[nearest], 0)
 
 
 def _cached_units(run: Run) -> Iterator[tuple[Any, Any]]:
@@ -90,7 +94,7 @@ def _cached_units(run: Run) -> Iterator[tuple[Any, Any]]:
     bundles = dict.fromkeys(unit.bundle_key for unit in run.newest.units)
     units = (unit for key in bundles for unit in descriptors[f"cache/cleaned/{key}.json"]["units"])
     selected = next(each for path, each in descriptors.items() if path.startswith("cache/selected/"))
-    return zip(units, selected["choices"], strict=True)
+    return zip(units, selected.get("choices") or selected["units"], strict=True)  # the first is of format 1
 
 
 def write_claims(
@@ -104,7 +108,12 @@ def write_claims(
         elif len(claiming):  # few of its claims are left, so it need not be read whole every night
             names = [name for name in CLAIMED_COLUMNS if name in rows.names[number]]
             table = table_of({name: rows.columns[name][span][claiming] for name in names})
-            smaller = Part(fingerprints=run.artifacts.put(FOLDER, encode_arrow(table)), rows=len(table))
+            origins = part.origins and decode_table(run.artifacts.get(part.origins)).take(claiming)
+            smaller = Part(
+                fingerprints=run.artifacts.put(FOLDER, encode_arrow(table)),
+                origins=run.artifacts.put(FOLDER, encode_origins(origins)) if origins else None,
+                rows=len(table),
+            )
             _add(kept, Claimed(smaller, claims[span][claiming]))
     ordered = [kept[path] for path in sorted(kept)]
     table = pa.table({"claim": np.concat([each.claims for each in ordered])})

@@ -70,7 +70,7 @@ class Discounting:
 
     def _samples(self, decision: Decision, new: Array) -> Iterator[Array]:
         """Rows of each crowd, the costliest first. One crowd fills a bucket in many bands."""
-        lost = new & ((decision.fates == NEAR_COPY) | (decision.fates == NEAR_DUPLICATE))
+        lost = new & (np.isin(decision.fates.codes, [NEAR_COPY, NEAR_DUPLICATE]))
         if not any(len(crowds.sizes) for crowds in decision.crowds):
             return
         members, sizes = (np.concat(arrays) for arrays in zip(*decision.crowds, strict=True))
@@ -128,7 +128,7 @@ class Discounting:
         part = self.parts[unit]
         return not self._rows.units[unit].gone or (
             part.texts in self._run.artifacts.present
-            and part.task == key_of(self._run.spec.task)
+            and part.task == key_of(self._run.spec.task.cleaning_settings)
             and Fingerprint.SIGNATURE in self._rows.names[unit]
         )
 

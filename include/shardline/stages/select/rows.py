@@ -4,11 +4,13 @@ from collections import Counter
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
 
 from shardline.artifacts.descriptors import Selection, Unit, UnitSelection
 from shardline.artifacts.run import Run
 from shardline.catalog.claims import Boilerplate, Ledger, Part
-from shardline.catalog.tables import FILE, LINE
+from shardline.catalog.origins import FILE, LINE, ORIGINS
 from shardline.fingerprints.schema import Fingerprint
 from shardline.frozen import key_of
 from shardline.guards.consent import is_bound, refusal
@@ -23,7 +25,8 @@ from shardline.selection.rows import Rows, UnitFacts
 from shardline.spec.base import SPLITS
 from shardline.stages.select.claiming import Claimed, claims_of_newest, inherit_claims, read_claims, write_claims
 from shardline.stages.select.discounting import Discounting
-from shardline.stages.select.fingerprint_packs import load_fingerprints, pack_keys
+from shardline.stages.select.packs import PackedFiles
+from shardline.stages.select.winners import Winners
 from shardline.storage.arrow_files import decode_table, encode_arrow
 from shardline.storage.base import REQUESTS_AT_ONCE
 from shardline.threads import ahead
@@ -40,7 +43,8 @@ def select_rows(run: Run, ledger: Ledger | None, settings: str) -> Selection:
     reissued = _splits_reissued(run)
     if not may_learn and run.spec.split.stratify and reissued:
         raise refusal(run, "the stratified rows")
-    rows, parts = _load(run, claimed)
+    rows, parts, packs = _load(run, claimed)
+    retractions = _mark_retracted(run, rows)
     known = ledger.boilerplate if ledger else Boilerplate()
     openings = pass_over_openings(rows, known.openings, may_learn)
     discounting = Discounting(run, rows, parts, known.model_copy(update={"openings": openings}))
@@ -51,7 +55,7 @@ def select_rows(run: Run, ledger: Ledger | None, settings: str) -> Selection:
         if not discounting.learn(decision, new):
             break
         decision = decide(rows, run.spec, run.worker_count)
-    fate = decision.fates
+    fate = decision.fates.codes
     if (
         claimed
         and (reissued or run.spec.split.stratify)
@@ -62,21 +66,26 @@ def select_rows(run: Run, ledger: Ledger | None, settings: str) -> Selection:
         raise refusal(run, _what_moves(run, rows, moving))
 
     cells, claims = [split_labels(cell) for cell in rows.label_cells], extended_claims(rows, fate)
+    winners = Winners(run, rows, parts, decision.fates, retractions)
     return Selection(
-        choices=[_choice(run, fate[span], rows.labels[span], cells) for span in rows.spans[: len(run.units)]],
-        packs=pack_keys(run, parts),
+        units=[
+            _unit_selection(run, fate[span], winners.of_rejects(span), rows.labels[span], cells)
+            for span in rows.spans[: len(run.units)]
+        ],
+        packs=packs + winners.pack_keys,
         ledger=write_claims(run, rows, discounting.parts, claims, settings, discounting.boilerplate),
     )
 
 
-def _load(run: Run, claimed: dict[str, Claimed]) -> tuple[Rows, list[Part]]:
-    """The run's units, then those that are gone but still have claims."""
+def _load(run: Run, claimed: dict[str, Claimed]) -> tuple[Rows, list[Part], list[str]]:
+    """The run's units, then those that are gone but still have claims. Last, the keys of the packs that hold them."""
     parts = [_part_of(run, unit, claimed) for unit, _ in run.units]
     present = {part.fingerprints for part in parts}
     parts += (gone := [each.part for path, each in claimed.items() if path not in present])
     facts = [UnitFacts(unit.counts.kept, bundle.day, bundle.split) for unit, bundle in run.units]
     rows = Rows(facts + [UnitFacts(part.rows, gone=True) for part in gone])
-    list(ahead(lambda numbered: rows.fill(*numbered), enumerate(load_fingerprints(run, parts)), run.worker_count))
+    files = PackedFiles(run, [(part.fingerprints, part.rows) for part in parts])
+    list(ahead(lambda numbered: rows.fill(*numbered), files.tables(range(len(parts))), run.worker_count))
     if run.spec.split.group_by:  # rows that are gone may be from before it was set
         rows.columns.pop(Fingerprint.LATER_SPLIT_KEYS, None)
     rows.complete()
@@ -84,33 +93,37 @@ def _load(run: Run, claimed: dict[str, Claimed]) -> tuple[Rows, list[Part]]:
         if part.fingerprints in claimed:
             rows.claims[span] = claimed[part.fingerprints].claims
     inherit_claims(run, rows, parts, [n for n, (unit, _) in enumerate(run.units) if unit.fingerprints not in claimed])
-    if run.spec.clean.on_conflict == "last":
-        _mark_retracted(run, rows)
-    return rows, parts
+    return rows, parts, files.keys
 
 
 def _part_of(run: Run, unit: Unit, claimed: dict[str, Claimed]) -> Part:
     part = Part(fingerprints=unit.fingerprints, rows=unit.counts.kept)
     part = claimed[unit.fingerprints].part if unit.fingerprints in claimed else part
-    return part.model_copy(update={"texts": unit.rows, "task": key_of(run.spec.task)})
+    return part.model_copy(
+        update={"origins": unit.origins, "texts": unit.rows, "task": key_of(run.spec.task.cleaning_settings)}
+    )
 
 
-def _mark_retracted(run: Run, rows: Rows) -> None:
-    def load(unit: int) -> tuple[Array, Array]:
+def _mark_retracted(run: Run, rows: Rows) -> pa.Table:
+    """Returns the origins of the records that take a label back."""
+
+    def load(unit: int) -> pa.Table:
         table = decode_table(run.artifacts.get(paths[unit]))
-        return table[Fingerprint.EXACT_LOW].to_numpy(), table["rows_before"].to_numpy() + rows.spans[
-            unit
-        ].start - free.start
+        return table.set_column(1, "rows_before", pc.add(table["rows_before"], rows.spans[unit].start - free.start))
 
     free = slice(rows.given_evaluation, rows.present)
     paths = {
         number: unit.retractions
         for number, (unit, bundle) in enumerate(run.units)
-        if unit.retractions and bundle.split in (None, "train")
+        if unit.retractions and bundle.split in (None, "train") and run.spec.clean.on_conflict == "last"
     }
-    if paths:
-        texts, rows_before = map(np.concat, zip(*ahead(load, paths, REQUESTS_AT_ONCE), strict=True))
-        rows.retracted[free] = retracted(rows.columns[Fingerprint.EXACT_LOW][free], texts, rows_before)
+    if not paths:
+        return ORIGINS.empty_table()
+    table = pa.concat_tables([ORIGINS.empty_table(), *ahead(load, paths, REQUESTS_AT_ONCE)], promote_options="default")
+    texts, rows_before = table[Fingerprint.EXACT_LOW].to_numpy(), table["rows_before"].to_numpy()
+    found, rows.retractions = retracted(rows.columns[Fingerprint.EXACT_LOW][free], texts, rows_before)
+    rows.retracted = free.start + found
+    return table.select(ORIGINS.names)
 
 
 def _splits_reissued(run: Run) -> bool:
@@ -131,15 +144,21 @@ def _what_moves(run: Run, rows: Rows, moving: Array) -> str:
     return f"{among}, which put {count} outside the split that had their text ({some(places[:3])})"
 
 
-def _choice(run: Run, fate: Array, labels: Array, cells: list[list[str]]) -> UnitSelection:
+def _unit_selection(run: Run, fate: Array, winners: pa.Array, labels: Array, cells: list[list[str]]) -> UnitSelection:
     counts = dict(zip(fates.NAMES, np.bincount(fate, minlength=len(fates.NAMES)).tolist(), strict=True))
     spellings = {split: Counter[str]() for split in SPLITS}
     for number, split in enumerate(SPLITS if cells else ()):
         codes, totals = np.unique(labels[fate == number], return_counts=True)
         for code, total in zip(codes.tolist(), totals.tolist(), strict=True):
             spellings[split].update(dict.fromkeys(cells[code], total))
+
+    def stored(name: str, column: Array | pa.Array) -> str:
+        return run.artifacts.put("cache/fates", encode_arrow(pa.table({name: column}), "zstd"), unless_present=True)
+
     return UnitSelection(
-        fates=run.artifacts.put("cache/fates", encode_arrow(pa.table({"fate": fate}), "zstd"), unless_present=True),
+        fates=stored("fate", fate),
+        winners=stored("beaten_by", winners) if len(winners) else None,
+        members=xxhash.xxh3_128_hexdigest(np.minimum(fate, len(SPLITS))),
         set_aside={reason: count for reason, count in counts.items() if count and reason not in SPLITS},
         labels={split: dict(sorted(spellings[split].items())) for split in SPLITS},
         kept={split: counts[split] for split in SPLITS},

@@ -8,25 +8,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.catalog.manifest import TokenStats
+from shardline.spec.shard_schema import ShardSchema
 from shardline.tokenization.special_tokens import SpelledTokens
 
 _MOST_ENDINGS = 8
 
 
 def token_stats(
-    tables: Iterable[pa.Table], cut_at: int | None, unknown_id: int | None, spelled: SpelledTokens
+    tables: Iterable[pa.Table], schema: ShardSchema, cut_at: int | None, unknown_id: int | None, spelled: SpelledTokens
 ) -> TokenStats:
     lengths: Counter[int] = Counter()
-    unknown = 0
+    unknown = truncated = 0
     endings: set[int] = set()
-    for chunk in (chunk for table in tables for chunk in table["input_ids"].chunks):
-        values, counts = np.unique(pc.list_value_length(chunk).to_numpy(), return_counts=True)
+    for batch in (batch for table in tables for batch in table.to_batches()):
+        sequences = [batch[column.name] for column in schema.sequences]
+        sizes = np.array([pc.list_value_length(each).to_numpy() for each in sequences])
+        values, counts = np.unique(sizes.sum(axis=0), return_counts=True)
         lengths.update(dict(zip(values.tolist(), counts.tolist(), strict=True)))
-        if len(endings) <= _MOST_ENDINGS:
-            ends = chunk.offsets.to_numpy()
-            endings.update(np.unique(chunk.values.to_numpy()[ends[1:][np.diff(ends) > 0] - 1]).tolist())
-        if unknown_id is not None:
-            unknown += int(np.count_nonzero(chunk.flatten().to_numpy() == unknown_id))
+        truncated += int(np.count_nonzero(sizes.max(axis=0) == cut_at))
+        for ids, size in zip((each.flatten().to_numpy() for each in sequences), sizes, strict=True):
+            if len(endings) <= _MOST_ENDINGS:
+                endings.update(np.unique(ids[size.cumsum()[size > 0] - 1]).tolist())
+            if unknown_id is not None:
+                unknown += int(np.count_nonzero(ids == unknown_id))
     rounded: Counter[int] = Counter()
     for length, count in sorted(lengths.items()):
         rounded[length - length % 10 ** max(len(str(length)) - 2, 0)] += count
@@ -35,7 +39,7 @@ def token_stats(
         lengths=rounded,
         tokens=tokens,
         unknown=unknown,
-        truncated=lengths[cut_at or -1],
+        truncated=truncated,
         spelled=min(spelled.rows, lengths.total()),
         spelled_tokens=spelled.found,
         endings=sorted(endings) if len(endings) <= _MOST_ENDINGS else [],

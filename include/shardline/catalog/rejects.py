@@ -1,0 +1,57 @@
+"""The files of records that were set aside."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from shardline.catalog.manifest import StoredFile
+from shardline.catalog.origins import ORIGINS, spell_origin
+from shardline.catalog.tables import publish_table
+from shardline.storage import Store
+from shardline.storage.arrow_files import decode_table, encode_table
+from shardline.storage.base import Data
+
+WINNER = pa.struct([*ORIGINS, ("gone", pa.bool_())])
+"""The record that beat another. If it is `gone`, it was in that place when an earlier version was built."""
+REJECTS = pa.schema(
+    {
+        "file": pa.string(),
+        "line": pa.int64(),
+        "reason": pa.string(),
+        "record": pa.large_string(),
+        "item": pa.int32(),
+        "beaten_by": WINNER,
+    }
+)
+_REJECTS_A_CHUNK = 1 << 20
+
+
+def publish_rejects(store: Store, rejects: pa.Table) -> list[StoredFile]:
+    if not len(rejects):
+        return []
+    return [publish_table(store, "rejects", encode_table(rejects, "parquet"), "parquet", len(rejects))]
+
+
+def decode_rejects(data: Data) -> pa.Table:
+    table = decode_table(data)
+    if "beaten_by" in table.column_names:
+        return table
+    # As format 1 wrote it. Later versions share such files, for kept days.
+    added = [pa.repeat(pa.scalar(1, pa.int32()), len(table)), pa.nulls(len(table), WINNER)]
+    return pa.table([*table.columns, *added], schema=REJECTS)
+
+
+def sorted_rejects(tables: Iterable[pa.Table]) -> pa.Table:
+    # Sorted with wide offsets, since the names of many millions of rejects come to more than 2 GiB.
+    file = pa.field("file", pa.large_string())
+    wide = REJECTS.set(0, file).set(5, pa.field("beaten_by", pa.struct([file, *WINNER.fields[1:]])))
+    ordered = pa.concat_tables(tables).cast(wide).sort_by([(name, "ascending") for name in ORIGINS.names])
+    parts = (pa.concat_batches([batch]).cast(REJECTS) for batch in ordered.to_batches(_REJECTS_A_CHUNK))
+    return pa.Table.from_batches(parts, REJECTS)
+
+
+def spell_winner(winner: Mapping[str, Any] | None) -> str:
+    if winner is None:
+        return ""
+    return spell_origin(winner) + (" of an earlier version" if winner["gone"] else "")

@@ -1,0 +1,176 @@
+"""The three ways to name records: by their place, by some words, or by a column's value."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, override
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardline.catalog.manifest import Shard, Span
+from shardline.catalog.origins import ORIGINS
+from shardline.catalog.version import Version
+from shardline.commands.why.stored_text import StoredText
+from shardline.errors import DatasetError
+from shardline.storage.arrow_files import decode_table
+from shardline.wording import counted, some
+
+if TYPE_CHECKING:
+    from shardline.commands.why.raw_files import RawMatches
+
+type Mask = np.typing.NDArray[np.bool_]
+
+
+class Question(ABC):
+    of_words = False
+    notes: list[str] = []
+    complete = True
+
+    def may_be_in(self, span: Span | None) -> bool:
+        return True
+
+    @abstractmethod
+    def among(self, origins: pa.Table) -> Mask:
+        """The records that are meant by their origin alone."""
+
+    def in_shard(self, shard: Shard, starts: np.ndarray) -> Mask | None:
+        """The examples that are meant by what is stored of them, given the sequence at which each starts."""
+        return None
+
+    def in_records(self, records: pa.ChunkedArray) -> Mask:
+        """The rejects that are meant by their record."""
+        return np.zeros(len(records), bool)
+
+
+class AtLine(Question):
+    def __init__(self, version: Version, uri: str, line: int, item: int | None = None) -> None:
+        self.uri, self.line, self.item = uri, line, item
+        self._file = [file.uri for file in version.manifest.sources].index(uri)
+
+    @classmethod
+    def parse(cls, version: Version, place: str) -> AtLine:
+        """FILE may be any end of a file's URI that tells it from the others."""
+        if not (match := re.fullmatch(r"(.+):([0-9][0-9,]{0,15})(?:#([0-9]{1,9}))?", place, re.DOTALL)):
+            raise DatasetError(f"{place!r} is not FILE:LINE. Write it as in tickets.csv:4211.")
+        name, uris = match[1].removeprefix("file://"), [file.uri for file in version.manifest.sources]
+        named = [uri for uri in uris if uri in (name, os.path.abspath(name))]
+        named = named or [uri for uri in uris if uri.endswith(f"/{name.removeprefix('./')}")]
+        if len(named) > 1:
+            raise DatasetError(f"{name} may be any of {len(named):,} files: {some(named)}. Give more of its path.")
+        if not named:
+            raise DatasetError(
+                f"Version {version.id} read no file {name}; it read {some(uris)}. Check the name. The file may also be "
+                "newer than the version, outside its window, or excluded."
+            )
+        return cls(version, named[0], int(match[2].replace(",", "")), int(match[3]) if match[3] else None)
+
+    def in_files(self, span: Span | None) -> bool:
+        return span is None or span.files[0] <= self._file <= span.files[1]
+
+    @override
+    def may_be_in(self, span: Span | None) -> bool:
+        return self.in_files(span) and (not span or not span.lines or span.lines[0] <= self.line <= span.lines[1])
+
+    @override
+    def among(self, origins: pa.Table) -> Mask:
+        wanted = {"file": self.uri, "line": self.line} | ({"item": self.item} if self.item else {})
+        return np.logical_and.reduce([pc.equal(origins[name], value).to_numpy() for name, value in wanted.items()])
+
+
+class _Search(Question):
+    """Looks at the raw files too, since rows are cleaned and cut, and have only some columns."""
+
+    def __init__(self, raw: RawMatches, enough_is_stored: bool) -> None:
+        self._raw = raw.origins
+        self.complete = enough_is_stored or not raw.failures
+        if raw.failures:
+            uris = list(raw.failures)
+            instead = "Only their rows and rejects were" if enough_is_stored else "Their rows may match, but cannot be"
+            self.notes = [
+                f"{counted(len(uris), 'raw file')} cannot be read as it was built ({some(uris)}). {instead} searched.",
+                raw.failures[uris[0]],
+            ]
+
+    @override
+    def among(self, origins: pa.Table) -> Mask:
+        mask = np.zeros(len(origins), bool)
+        if len(near := self._raw.filter(pc.is_in(self._raw["file"], origins["file"].unique()))):
+            numbered = origins.select(ORIGINS.names).append_column("number", pa.arange(0, len(origins)))
+            mask[numbered.join(near, ORIGINS.names, join_type="left semi", use_threads=False)["number"]] = True
+        return mask
+
+
+class WithWords(_Search):
+    """Whatever their case and spacing."""
+
+    of_words = True
+
+    def __init__(self, version: Version, words: str) -> None:
+        from shardline.commands.why.raw_files import search_raw_files
+
+        if not words.strip():
+            raise DatasetError("--text is empty. Give some words of the record.")
+        self._words, self._stored = words, StoredText(version)
+        self._matches = _matcher(_pattern_in_json(words))
+        super().__init__(search_raw_files(version, None, self._matches), self._stored.can_hold(words))
+
+    @override
+    def in_shard(self, shard: Shard, starts: np.ndarray) -> Mask | None:
+        return self._stored.having(self._words, shard, starts) if self._stored.can_hold(self._words) else None
+
+    @override
+    def in_records(self, records: pa.ChunkedArray) -> Mask:
+        return self._matches(records)
+
+
+class WithValue(_Search):
+    def __init__(self, version: Version, condition: str) -> None:
+        from shardline.commands.why.raw_files import search_raw_files
+
+        self._version, (self._column, equals, value) = version, condition.partition("=")
+        if not (self._column and equals):
+            raise DatasetError(f"{condition!r} is not COLUMN=VALUE. Write it as in customer_id=4211.")
+        self._value = value.strip()
+        self._is_kept = self._column in [each.name for each in version.manifest.columns_of("kept")]
+        super().__init__(search_raw_files(version, self._column, self._equals), self._is_kept)
+
+    def _equals(self, cells: pa.ChunkedArray) -> Mask:
+        return pc.equal(pc.utf8_trim_whitespace(cells), self._value).fill_null(False).to_numpy()
+
+    @override
+    def in_shard(self, shard: Shard, starts: np.ndarray) -> Mask | None:
+        if not self._is_kept:
+            return None
+        cells = decode_table(self._version.read(shard), [self._column])[self._column]
+        return self._equals(pc.list_flatten(cells) if self._version.manifest.packed else cells)[starts]
+
+    @override
+    def in_records(self, records: pa.ChunkedArray) -> Mask:
+        mask = np.array(_matcher(_pattern_in_json(self._value))(records))
+        for row in np.flatnonzero(mask):
+            mask[row] = False
+            with suppress(ValueError, LookupError, TypeError, AttributeError):  # a record that could not be parsed
+                mask[row] = orjson.loads(records[row].as_py())[self._column].strip() == self._value
+        return mask
+
+
+def _matcher(pattern: str) -> Callable[[pa.ChunkedArray], Mask]:
+    return lambda texts: pc.match_substring_regex(texts, pattern, ignore_case=True).fill_null(False).to_numpy()
+
+
+def _pattern_in_json(words: str) -> str:
+    """Messages and rejects are JSON, which may escape a character, and may do so twice."""
+
+    def either_way(character: str) -> str:
+        plain = rf"\x{{{ord(character):x}}}"
+        if character.isascii():
+            return rf"\\*{plain}" if character in '"/\\' else plain
+        units = character.encode("utf-16-be").hex(" ", 2).split()
+        return f"(?:{plain}|{''.join(rf'\\+u{unit}' for unit in units)})"
+
+    return r"(?:[\s\p{Z}]|\\+[nrt])+".join("".join(map(either_way, word)) for word in words.split())

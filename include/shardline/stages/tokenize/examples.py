@@ -1,0 +1,44 @@
+"""From cleaned rows to the rows of a shard, by way of examples. `preview` takes the same steps."""
+
+import pyarrow as pa
+
+from shardline.catalog.rejects import REJECTS
+from shardline.cleaning.rejects import rejects_of_rows
+from shardline.jit import Array
+from shardline.kinds import Kind
+from shardline.kinds.base import REASON, EncodeContext
+from shardline.kinds.packing import continued, pack_end_to_end, pack_whole
+from shardline.spec.shard_schema import ShardSchema
+
+_OWNER = "__owner__"
+
+
+def encoded(kind: Kind, rows: pa.Table, context: EncodeContext, schema: ShardSchema) -> pa.Table:
+    table = kind.encode(rows, context)
+    for column in schema.columns_of("kept"):
+        table = table.append_column(column.name, rows[column.name].cast(pa.string()))
+    return table
+
+
+def sift(table: pa.Table, rows: pa.Table, positions: Array) -> tuple[pa.Table, Array, pa.Table]:
+    """Given what was encoded of `rows` at `positions`: the examples, their positions, and rejects for the rest."""
+    if REASON not in table.column_names or table[REASON].null_count == len(table):
+        return table.select([name for name in table.column_names if name != REASON]), positions, REJECTS.empty_table()
+    fit = table[REASON].is_null().to_numpy()
+    rejects = rejects_of_rows(rows.take(positions[~fit]), table[REASON].drop_null())
+    return table.drop_columns(REASON).filter(fit), positions[fit], rejects
+
+
+def arranged(
+    examples: pa.Table, positions: Array, schema: ShardSchema, max_length: int, seed: int
+) -> tuple[pa.Table, pa.Array]:
+    """A shard's rows, and for each the position of its example, or a list of them if it is packed."""
+    table = examples.append_column(_OWNER, pa.array(positions))
+    if schema.examples_continue:
+        table = (pack_end_to_end if schema.packed else continued)(table, max_length)
+    elif schema.packed:
+        table = pack_whole(table, max_length, seed)
+    table, owners = table.drop_columns(_OWNER), table[_OWNER].combine_chunks()
+    if table.column_names != [column.name for column in schema.stored_columns]:
+        raise AssertionError(f"The task declares other columns than {table.schema}. This is a bug in Shardline.")
+    return table, owners

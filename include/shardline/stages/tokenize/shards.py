@@ -1,0 +1,118 @@
+"""A unit's selected rows, as a `DatasetDict`, to a shard of each split and its origins."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from datasets import Dataset, DatasetDict, DatasetInfo, Features
+
+from shardline.artifacts.cache import Artifacts, CacheLost
+from shardline.artifacts.descriptors import Plan, Tokenized, TokenizeJob
+from shardline.catalog.manifest import Shard
+from shardline.catalog.origins import ORIGIN_COLUMNS, encode_origins, origins_of
+from shardline.catalog.rejects import REJECTS, publish_rejects
+from shardline.catalog.tables import publish_table
+from shardline.cleaning.rejects import count_reasons
+from shardline.jit import Array, start_numba
+from shardline.kinds import kind_of
+from shardline.kinds.base import EncodeContext
+from shardline.kinds.masking import Masker
+from shardline.shuffling import shuffled
+from shardline.spec.base import SPLITS, SplitName
+from shardline.stages.tokenize.examples import arranged, encoded, sift
+from shardline.stages.tokenize.statistics import token_stats
+from shardline.storage.arrow_files import encode_table
+from shardline.tokenization.encoder import Encoder
+from shardline.tokenization.engines import choose_driver
+from shardline.tokenization.reference import Reference
+from shardline.tokenization.resolving import DEFINITION
+
+
+class ShardWriter:
+    def __init__(self, plan: Plan, artifacts: Artifacts, kernels_trusted: bool, text_bytes: int, cores: int) -> None:
+        self._plan, self._store, self._schema = plan, artifacts.store, plan.shard_schema
+        self._kind = kind_of(plan.spec)
+        definition = artifacts.store.read(path := f"{plan.tokenizer.folder}/{DEFINITION}")
+        if definition is None or hashlib.sha256(definition).hexdigest() != plan.tokenizer.files[DEFINITION]:
+            artifacts.store.delete([path])
+            raise CacheLost(f"{artifacts.store.uri(path)} is lost or damaged. Start a new build.")
+        self._reference = Reference(definition.decode(), self._kind.framing(plan.tokenizer, plan.max_length))
+        self._masker = Masker(self._reference)
+        # Byte-level tokenizers name their end token as the unknown one too.
+        unknown, end = plan.tokenizer.id_of("unk_token"), plan.tokenizer.id_of("eos_token")
+        self._unknown_id = None if unknown in (end, plan.tokenizer.id_of("bos_token")) else unknown
+        self._driver = None
+        if kernels_trusted:
+            device = plan.spec.tokenizer.device
+            self._driver = choose_driver(definition.decode(), self._reference, device, text_bytes, cores)
+        start_numba()
+        self.on_gpu = self._driver is not None and self._driver.name == "cuda"
+
+    def write(self, job: TokenizeJob, rows: pa.Table, fate: Array) -> Tokenized:
+        plan, encoder = self._plan, Encoder(self._reference, self._driver)
+        context = EncodeContext(encoder, self._masker, plan.tokenizer, plan.max_length, job.label_ids)
+        members = {split: np.flatnonzero(fate == number) for number, split in enumerate(SPLITS)}
+        orders = {
+            split: each[shuffled(len(each), plan.spec.split.seed)] for split, each in members.items() if len(each)
+        }
+        splits = _dataset_dict(rows, orders, job.key)
+        all_examples, unfit, shards = [], [REJECTS.empty_table()], []
+        # The disk or the network works while the next split is encoded.
+        with ThreadPoolExecutor(len(SPLITS)) as storing:
+            for split, order in orders.items():
+                examples, positions, rejects = sift(self._encode(splits.pop(split), context), rows, order)
+                unfit.append(rejects)
+                if len(examples):
+                    table, owners = arranged(examples, positions, self._schema, plan.max_length, plan.spec.split.seed)
+                    shards.append(storing.submit(self._publish, split, table, _origins(rows, owners), len(examples)))
+                    all_examples.append(examples)
+            stored_rejects = publish_rejects(self._store, rejects := pa.concat_tables(unfit))
+        cut_at = self._reference.framing.max_length
+        return Tokenized(
+            shards=[shard.result() for shard in shards],
+            rejects=stored_rejects,
+            set_aside=count_reasons(rejects),
+            tokens=token_stats(all_examples, self._schema, cut_at, self._unknown_id, encoder.spelled),
+            engines=+encoder.rows_by_engine,
+        )
+
+    def _encode(self, rows: Dataset, context: EncodeContext) -> pa.Table:
+        # Not `map`, which would copy each result twice more to write it.
+        batches = rows.with_format("arrow").iter(self._kind.rows_at_once or len(rows))
+        return pa.concat_tables(encoded(self._kind, batch, context, self._schema) for batch in batches)
+
+    def _publish(self, split: SplitName, table: pa.Table, origins: pa.Table, examples: int) -> Shard:
+        file_format = self._plan.spec.output.format
+        stored = publish_table(self._store, "shards", encode_table(table, file_format), file_format, len(table))
+        return Shard(
+            **stored.model_dump(),
+            split=split,
+            examples=examples,
+            tokens=sum(pc.sum(pc.list_value_length(table[each.name])).as_py() for each in self._schema.sequences),
+            origins=publish_table(self._store, "origins", encode_origins(origins), "parquet", len(table)),
+        )
+
+
+def _dataset_dict(rows: pa.Table, orders: dict[SplitName, Array], fingerprint: str) -> DatasetDict:
+    rows = rows.select([name for name in rows.column_names if name not in ORIGIN_COLUMNS])
+    # `datasets` has no feature for dictionaries.
+    types = [pa.large_string() if pa.types.is_dictionary(each) else each for each in rows.schema.types]
+    schema = pa.schema(zip(rows.column_names, types, strict=True))
+    info = DatasetInfo(features=Features.from_arrow_schema(schema))
+    return DatasetDict(
+        {
+            split: Dataset(rows.take(order).cast(schema), info, fingerprint=fingerprint)
+            for split, order in orders.items()
+        }
+    )
+
+
+def _origins(rows: pa.Table, owners: pa.Array) -> pa.Table:
+    """`owners` has a position in `rows` for each row of a shard, or a list of them."""
+    if not pa.types.is_list(owners.type):
+        return origins_of(rows).take(owners)
+    flat = origins_of(rows).take(owners.flatten())
+    lists = (pa.ListArray.from_arrays(owners.offsets, column.combine_chunks()) for column in flat.columns)
+    return pa.table(list(lists), flat.column_names)
