@@ -207,7 +207,7 @@ def test_words_are_found_with_and_without_the_raw_files(project, why, tokenizer)
     project.set(clean={"redact": "email"}, tokenizer={"name": tokenizer}, output={"keep": None}).build()
     for words, line in (("ZOE@example.com", 2), ("rosebud", 3)):
         assert [(each["line"], each["only_raw"]) for each in why("--text", words)["records"]] == [(line, True)]
-    for notes in (0, 2):
+    for notes in (0, 1):
         answer = why("--text", "zoë's kettle leaks,")
         assert (lines_of(answer), answer["counts"]["duplicate"], len(answer["notes"])) == ([1, 4], 1, notes)
         assert lines_of(why("--text", "to [EMAIL]")) == [2]

@@ -2,6 +2,7 @@
 
 Arrow's engine, RE2, is faster and takes linear time, but reads the same syntax differently. So it never sees the
 user's spelling: it gets Python's own parse of it, with each class written out as the characters that `re` matches.
+`re` has no public parser, so tests hold the private one to `re.search`.
 """
 
 import re

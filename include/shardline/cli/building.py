@@ -42,4 +42,4 @@ def doctor(spec: str, as_json: bool) -> int:
         say_json(results)
     else:
         say_table(((each.subject, each.outcome.replace("_", " "), each.finding) for each in results), indent="")
-    return EXIT_PERMANENT * any(each.outcome == "failed" for each in results)
+    return EXIT_PERMANENT if any(each.outcome == "failed" for each in results) else 0

@@ -23,17 +23,19 @@ from shardline.wording import counted, size_of, some
 def versions(uri: str, as_json: bool) -> None:
     store = open_store(uri)
     pointer, pins = require_pointer(store, sound_pointer(store)), history.pinned(store)
+
+    def state_of(version: str) -> str:
+        is_latest = version == pointer.version
+        states = {"latest": is_latest, "held by a rollback": is_latest and pointer.held_back, "pinned": version in pins}
+        return ", ".join(state for state, holds in states.items() if holds)
+
     listed = [
         {
             "version": manifest.id,
             "built": f"{manifest.planned_at:%Y-%m-%d %H:%M}",
             "rows": manifest.rows.kept,
             "tokens": manifest.tokens,
-            "state": ", ".join(
-                ["latest"] * (manifest.id == pointer.version)
-                + ["held by a rollback"] * (manifest.id == pointer.version and bool(pointer.held_back))
-                + ["pinned"] * (manifest.id in pins)
-            ),
+            "state": state_of(manifest.id),
         }
         for manifest in manifests(store)
     ]

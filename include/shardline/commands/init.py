@@ -7,31 +7,26 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import mean
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from shardline.errors import InputError
 from shardline.formats import Column, ColumnType, ReadRequest
 from shardline.formats.batches import BatchReader
 from shardline.formats.peeking import column_names
-from shardline.formats.records import MESSAGE_LIST
 from shardline.formats.source_code import is_named_as_code
-from shardline.kinds.chat.conversations import read_conversation
+from shardline.kinds.guessing import Sample, guess_task
 from shardline.spec.source import DATE_MARK, Layout
+from shardline.spec.tasks import Task, TaskSection
 from shardline.storage import open_source
 from shardline.storage.listing import ListedFile, list_source
 
 _SPLIT_NAMES = {"train": "train", "training": "train", "validation": "validation", "valid": "validation"}
 _SPLIT_NAMES |= {"val": "validation", "dev": "validation", "test": "test"}
-_QUESTION = "instruction|question|prompt|query|problem"
-_ANSWER = "output|answer|response|completion|solution"
-_LABEL = ".*(labels?|category|class|sentiment|intent|target|topic)"
 _SENTENCE_WORDS = 5
 _ENCODER, _DECODER = "distilbert/distilbert-base-uncased", "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-Sample = dict[str, list[str]]
 
 
 def guess_spec(uri: str, name: str, folder: Path) -> str:
@@ -43,10 +38,10 @@ def guess_spec(uri: str, name: str, folder: Path) -> str:
     source, files = _source(uri, files, spelt)
     largest = max(files, key=lambda file: file.entry.size)
     sample = _sample(largest)
-    task = _task(sample)
+    task = guess_task(sample)
     if is_named_as_code(largest.uri):
         source.append("  text_record: file  # guess: each file is one document")
-    name_of_tokenizer, max_length = (_ENCODER, 128) if task["kind"] == "classification" else (_DECODER, 2048)
+    name_of_tokenizer, max_length = (_ENCODER, 128) if _needs_encoder(task) else (_DECODER, 2048)
     return "\n".join(
         [
             "# A first draft. Check each guess, then try it with `shardline preview` and `shardline build`.",
@@ -62,6 +57,10 @@ def guess_spec(uri: str, name: str, folder: Path) -> str:
             f"  uri: output/{name}\n",
         ]
     )
+
+
+def _needs_encoder(task: dict[str, Any]) -> bool:
+    return TypeAdapter[TaskSection](Task).validate_python(task).class_per_row
 
 
 def _yaml(value: Any) -> str:
@@ -95,7 +94,7 @@ def _source(uri: str, files: list[ListedFile], spelt: Callable[[str], str]) -> t
     ]
     lines = [f"    {split}: {_yaml([spelt(file.uri) for file in found])}" for split, found in splits.items()]
     return [
-        "  splits:  # guess: from the files' names" + f"; left out: {_yaml(others)}" * bool(others),
+        "  splits:  # guess: from the files' names" + (f"; left out: {_yaml(others)}" if others else ""),
         *lines,
     ], splits["train"]
 
@@ -118,39 +117,3 @@ def _sample(file: ListedFile) -> Sample:
         f"{file.uri} seems to have no header, or few records that fit one. "
         "Give it a header, or write the spec by hand with source.columns."
     )
-
-
-def _task(sample: Sample) -> dict[str, Any]:
-    def named(pattern: str, names: list[str]) -> str | None:
-        return next((name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)), None)
-
-    def is_chat(cell: str) -> bool:
-        return isinstance(chat := read_conversation(cell), list) and any(each["role"] == "user" for each in chat)
-
-    if "completion" in sample and any(map(MESSAGE_LIST.match, sample.get("prompt", ())[:20])):
-        return {"kind": "chat"}
-    for name, cells in sample.items():
-        if name != "history" and any(map(is_chat, cells[:20])):
-            return {"kind": "chat"} | ({} if name in ("messages", "conversations") else {"messages": name})
-    size = {name: mean(map(len, cells)) for name, cells in sample.items()}
-    repeats = [name for name, cells in sample.items() if 1 < len(set(cells)) <= len(cells) / 5 and size[name] < 50]
-    question, answer = named(_QUESTION, list(sample)), named(_ANSWER, [name for name in sample if name not in repeats])
-    if question and answer:
-        extra = named("context", list(sample))
-        asked = {
-            "kind": "instruction",
-            "instruction": question,
-            **({"input": extra} if extra else {}),
-            "output": answer,
-        }
-        has_turns = any(cell.startswith("[") and cell != "[]" for cell in sample.get("history", ()))
-        return asked | ({"prompt": "chat"} if has_turns or MESSAGE_LIST.match(sample[question][0]) else {})
-    label = named(_LABEL, [name for name in sample if size[name] < 100 and len(set(sample[name])) > 1]) or next(
-        iter(repeats), None
-    )
-    longest = sorted((name for name in sample if name != label), key=lambda name: -size[name])
-    if not (label and longest):
-        return {"kind": "text", "text": longest[0] if longest else label}
-    sentences = [name for name in sample if name in longest[:2] and mean(cell.count(" ") for cell in sample[name]) >= 3]
-    task = {"kind": "classification", "text": sentences if len(sentences) == 2 else longest[0], "label": label}
-    return task | ({"multi_label": True} if sample[label][0].startswith("[") else {})

@@ -1,4 +1,4 @@
-"""A bundle's files as batches of records."""
+"""Several files as batches of records."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ _LEAST_ROW_BYTES = 64
 _REJECT_BYTES = 256
 
 
-class Batch(NamedTuple):
+class RawBatch(NamedTuple):
     records: pa.Table
     unparsed: list[tuple[str, Reject]]
     raw_bytes: int
@@ -40,7 +40,7 @@ class BatchReader:
         self.found_columns: set[str] = set()
         self.records: dict[str, int] = {}
 
-    def batches(self, files: Sequence[ListedFile]) -> Iterator[Batch]:
+    def batches(self, files: Sequence[ListedFile]) -> Iterator[RawBatch]:
         parts: list[tuple[str, Records]] = []
         size = 0
         for file, content in zip(files, self._fetch_small(files), strict=True):
@@ -69,9 +69,9 @@ class BatchReader:
             with self._open(file, None) as stream:
                 return stream.read()
 
-        return ahead(fetch, files, REQUESTS_AT_ONCE * self._source(files[0].root).remote)
+        return ahead(fetch, files, REQUESTS_AT_ONCE if self._source(files[0].root).remote else 0)
 
-    def _join(self, parts: list[tuple[str, Records]], raw_bytes: int) -> Batch:
+    def _join(self, parts: list[tuple[str, Records]], raw_bytes: int) -> RawBatch:
         columns = {}
         for number, name in enumerate(self._names):
             chunks = [records.columns[number] for _, records in parts]
@@ -81,4 +81,6 @@ class BatchReader:
         columns[LINE] = np.concatenate([records.lines for _, records in parts])
         items = [np.ones(len(each.lines), np.int32) if each.items is None else each.items for _, each in parts]
         columns[ITEM] = np.concatenate(items, dtype=np.int32)
-        return Batch(pa.table(columns), [(uri, each) for uri, records in parts for each in records.rejects], raw_bytes)
+        return RawBatch(
+            pa.table(columns), [(uri, each) for uri, records in parts for each in records.rejects], raw_bytes
+        )

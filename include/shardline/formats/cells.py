@@ -18,20 +18,18 @@ ROWS_PER_SCAN = 1 << 16
 # A cell is three integers: where it starts, where it stops, and one of these kinds.
 ABSENT, NULL, PLAIN, CSV_ESCAPED, JSON_ESCAPED, NUMBER, NESTED, HALF_CHARACTER = range(8)
 
-# A record is five integers. The scanners leave 0 or a position in REASON_OF_FAULT at FAULT.
+# A record is five integers. The scanners leave 0 or a key of REASON_OF_FAULT at FAULT.
 START, STOP, LINE, FAULT, DETAIL = range(5)
-REASON_OF_FAULT = (
-    None,
-    Reason.MALFORMED,
-    Reason.WRONG_FIELD_COUNT,
-    Reason.BROKEN_QUOTE,
-    Reason.BAD_UNICODE,
-    Reason.TOO_DEEP,
-    Reason.REPEATED_KEY,
-    Reason.WRONG_TYPE,
-    Reason.REPEATED_HEADER,
-)
-MALFORMED, WRONG_FIELD_COUNT, BROKEN_QUOTE, BAD_UNICODE, TOO_DEEP, REPEATED_KEY, WRONG_TYPE, HEADER = range(1, 9)
+REASON_OF_FAULT = {
+    (MALFORMED := 1): Reason.MALFORMED,
+    (WRONG_FIELD_COUNT := 2): Reason.WRONG_FIELD_COUNT,
+    (BROKEN_QUOTE := 3): Reason.BROKEN_QUOTE,
+    (BAD_UNICODE := 4): Reason.BAD_UNICODE,
+    (TOO_DEEP := 5): Reason.TOO_DEEP,
+    (REPEATED_KEY := 6): Reason.REPEATED_KEY,
+    (WRONG_TYPE := 7): Reason.WRONG_TYPE,
+    (HEADER := 8): Reason.REPEATED_HEADER,
+}
 
 TAB, LF, CR, SPACE, QUOTE, BACKSLASH = b'\t\n\r "\\'
 _SHORT_ESCAPES = np.zeros(128, np.uint8)
@@ -167,7 +165,7 @@ def collect(
         faulty_items = repeat(1) if items is None else items[faulty].tolist()
         for (start, stop, line, fault, _), item in zip(records[faulty].tolist(), faulty_items, strict=False):
             record = stream.text[start:stop].tobytes().decode().rstrip("\r\n")
-            rejects.append(Reject(line, REASON_OF_FAULT[fault] or Reason.MALFORMED, record, item))
+            rejects.append(Reject(line, REASON_OF_FAULT[fault], record, item))
         records, cells, items = records[~faulty], cells[~faulty], None if items is None else items[~faulty]
     arrays = []
     for number, column in enumerate(columns):

@@ -1,6 +1,6 @@
-"""Judges input and versions. To add a gate, give it a key in spec/operating.py, write it and list it here."""
+"""Judges input and versions. To add a gate, give it a key in spec/gates.py, write it and list it here."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, timedelta
 from typing import Literal
 
@@ -51,21 +51,24 @@ def _verdict(name: GateName, limit: float, day: date, finding: Finding, waiver: 
     )
 
 
-def judge(gates: Mapping[GateName, Gate], days: Iterable[Evidence], settings: Gates) -> list[Verdict]:
-    """For each gate, every day that does not pass it; or else the last that does."""
+def judge(
+    gates: Mapping[GateName, Gate], days: Iterable[Evidence], settings: Gates, earlier: Sequence[Verdict] = ()
+) -> list[Verdict]:
+    """The `earlier` verdicts, then for each gate every day that does not pass it, or else the last that does."""
     waivers = {(waiver.gate, waiver.day): waiver.reason for waiver in settings.waive}
-    days, verdicts = list(days), []
+    days, verdicts = list(days), list(earlier)
     for name, gate in gates.items():
         limit = getattr(settings, name)
-        fine, faults = _not_judged(name, limit), []
+        fine = [] if any(each.gate == name for each in earlier) else [_not_judged(name, limit)]
+        faults = []
         for evidence in days if limit is not None else ():
             if finding := gate(evidence, limit):
                 verdict = _verdict(name, limit, evidence.day, finding, waivers.get((name, evidence.day)))
                 if finding.passes:
-                    fine = verdict
+                    fine = [verdict]
                 else:
                     faults.append(verdict)
-        verdicts += faults or [fine]
+        verdicts += faults or fine
     return verdicts
 
 

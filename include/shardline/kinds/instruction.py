@@ -78,7 +78,7 @@ class InstructionKind(Dialogue):
         """The rows that are more than a question and an answer. Those two stay in their columns, and are null here."""
         frame, task = sieve.frame, self._task
         has_list = np.zeros(len(frame), bool)
-        for name in self._history + [task.instruction, task.output] * (task.prompt == "chat"):
+        for name in [*self._history, task.instruction, task.output] if task.prompt == "chat" else self._history:
             has_list |= frame[name].str.match(_STARTS_LIKE_TURNS).to_numpy(bool)
         for name in self._history:
             other = ~frame[name].fillna("").str.strip().isin(["", "[]"]) & ~frame[name].str.match(_STARTS_LIKE_TURNS)

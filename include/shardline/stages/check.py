@@ -29,7 +29,7 @@ from shardline.catalog.manifest import (
 )
 from shardline.errors import InputError
 from shardline.frozen import key_of
-from shardline.gates import INPUT_GATES, OUTPUT_GATES, judge, judge_version
+from shardline.gates import OUTPUT_GATES, judge, judge_version
 from shardline.gates.daily_evidence import output_evidence
 from shardline.gates.failing import require_passed
 from shardline.gates.whole_evidence import whole_evidence
@@ -49,8 +49,7 @@ def check(run: Run, work: TokenizePlan) -> Manifest:
     run.artifacts.find(FilePack, selected.packs)  # so that the memo lists them
     selections = selected.units
     units = list(map(_record, run.units, work.jobs, selections, tokenized, strict=True))
-    verdicts = judge(OUTPUT_GATES, output_evidence(run, units), run.spec.gates)
-    verdicts = work.gates + [each for each in verdicts if each.day or each.gate not in INPUT_GATES]
+    verdicts = judge(OUTPUT_GATES, output_evidence(run, units), run.spec.gates, earlier=work.gates)
     require_passed(run, verdicts)
     if not any(shard.split == "train" for done in tokenized for shard in done.shards):
         reasons = _total(done.set_aside for done in tokenized)

@@ -101,7 +101,8 @@ def awaited(spec: Spec, day: date) -> list[str]:
         if spec.airflow.wait_for_success:
             folder = uri[: uri.index(DATE_MARK)] + DATE_MARK
             marked = listing.marked_days | list_source(folder, only_day=day).marked_days
-            places += [f"a _SUCCESS marker for {place}"] * (day not in marked)
+            if day not in marked:
+                places.append(f"a _SUCCESS marker for {place}")
         elif all(file.day != day for file in listing.files):
             places.append(f"files at {place}")
     return places
@@ -180,7 +181,7 @@ def _bundles(spec: Spec, places: list[Place], data_date: date, cleaning: str, ke
             raise InputError(f"There are no data files at {spec.source.places[0][0]}. Check the source's URI.")
         raise InputError(
             f"The source has no files for a build of {data_date}: its days run from {days[0]} to {days[-1]}. "
-            f"Give another date{', or a longer source.window_days' * (data_date > days[0])}."
+            f"Give another date{', or a longer source.window_days' if data_date > days[0] else ''}."
         )
     return sorted(bundles, key=lambda bundle: bundle.day or date.min)
 

@@ -21,6 +21,10 @@ class ObjectInfo(NamedTuple):
     """Changes whenever the content does: an ETag, or size and modification time."""
 
 
+class FileChanged(InputError):
+    """A file is gone, or is no longer as it was listed."""
+
+
 class Source(ABC):
     """Files that can be listed and read, by keys relative to `root`."""
 
@@ -38,8 +42,8 @@ class Source(ABC):
     def open(self, entry: ObjectInfo) -> AbstractContextManager[BinaryIO]:
         """A seekable stream of the file as it was listed. Raises InputError if the file has changed since."""
 
-    def changed(self, key: str) -> InputError:
-        return InputError(
+    def changed(self, key: str) -> FileChanged:
+        return FileChanged(
             f"{self.uri(key)} was changed or deleted during the build. Start a new build once its writer has finished."
         )
 

@@ -109,7 +109,7 @@ def _translate(glob: str, day: str = r"\d{4}-\d\d-\d\d") -> str:
             elif mark.startswith("["):  # a set of characters, or a name that happens to have brackets
                 members = re.escape(mark[1:-1].removeprefix("!"))
                 members = re.sub(r"(\w)\\-(\w)", lambda m: f"{m[1]}-{m[2]}" if m[1] <= m[2] else m[0], members)
-                yield f"(?:{re.escape(mark)}|[{'^' * mark.startswith('[!')}{members or '/'}])"
+                yield f"(?:{re.escape(mark)}|[{'^' if mark.startswith('[!') else ''}{members or '/'}])"
             else:
                 yield {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}.get(mark, ".*")
         yield re.escape(glob[position:])

@@ -89,12 +89,9 @@ class _Search(Question):
         self._raw = raw.origins
         self.complete = enough_is_stored or not raw.failures
         if raw.failures:
-            uris = list(raw.failures)
-            instead = "Only their rows and rejects were" if enough_is_stored else "Their rows may match, but cannot be"
-            self.notes = [
-                f"{counted(len(uris), 'raw file')} cannot be read as it was built ({some(uris)}). {instead} searched.",
-                raw.failures[uris[0]],
-            ]
+            (uri, cause), count = next(iter(raw.failures.items())), counted(len(raw.failures), "raw file")
+            instead = "Stored rows and rejects were searched" if enough_is_stored else "Matching rows may be missed"
+            self.notes = [f"{count} could not be searched ({uri}: {cause}). {instead}."]
 
     @override
     def among(self, origins: pa.Table) -> Mask:

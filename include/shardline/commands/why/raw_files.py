@@ -19,6 +19,7 @@ from shardline.kinds import kind_of
 from shardline.machine import usable_cores
 from shardline.spec import Spec
 from shardline.storage import ObjectInfo
+from shardline.storage.base import FileChanged
 from shardline.storage.listing import ListedFile
 from shardline.threads import ahead
 
@@ -37,7 +38,7 @@ def search_raw_files(version: Version, column: str | None, matches: Callable[[pa
     try:
         spec = Spec.model_validate(version.manifest.spec)
     except ValidationError:
-        return RawMatches(ORIGINS.empty_table(), {file.uri: "This release cannot read its spec." for file in sources})
+        return RawMatches(ORIGINS.empty_table(), {file.uri: "this release cannot read its spec" for file in sources})
     kind, failures, present = kind_of(spec), {}, set[str]()
     # With the build's own columns, so that records are told apart as they were then.
     columns, names = kind.columns, [each.name for each in kind.columns]
@@ -59,7 +60,7 @@ def search_raw_files(version: Version, column: str | None, matches: Callable[[pa
                 )
             ]
         except ShardlineError as error:
-            failures[file.uri] = str(error)
+            failures[file.uri] = "deleted or changed since the build" if isinstance(error, FileChanged) else str(error)
             return []
         finally:
             present.update(reader.found_columns)

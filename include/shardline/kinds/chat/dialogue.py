@@ -96,7 +96,7 @@ class Dialogue(Kind):
         specials = _special_tokens(context)
         spelling = [np.asarray(pc.match_substring_regex(each, _any_of(specials)).fill_null(False)) for each in content]
         parsed = self.spec.tokenizer.parse_special_tokens
-        allowed = parsed if isinstance(parsed, list) else specials * parsed
+        allowed = parsed if isinstance(parsed, list) else specials if parsed else []
         forbidden = re.compile(_any_of([token for token in specials if token not in allowed]))
         usable: list[tuple[list[Message], Any] | None] = list(chats)
         for row in np.flatnonzero(np.logical_or.reduce(spelling)).tolist():

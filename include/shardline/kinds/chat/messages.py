@@ -69,7 +69,7 @@ def _sorted_parts(
     """The texts with whether each is trained, the reasoning, and the calls. An image raises KeyError."""
     if role == CALL and content:
         _, thought, _, calls = split_reasoning(content) if isinstance(content, str) else ("", "", "", content)
-        return [], [thought.strip()] * bool(thought.strip()), _calls(calls)
+        return [], [thought.strip()] if thought.strip() else [], _calls(calls)
     if isinstance(content, str):
         return [(content, True)], [], []
     texts, thoughts, calls = [], [], []

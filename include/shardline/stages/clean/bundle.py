@@ -22,7 +22,7 @@ from shardline.errors import InputError, SpecError
 from shardline.fingerprints.contamination import EvaluationNgrams
 from shardline.fingerprints.hashing import Buffers, buffers_of
 from shardline.formats import Column, ColumnType
-from shardline.formats.batches import Batch, BatchReader
+from shardline.formats.batches import BatchReader, RawBatch
 from shardline.jit import start_numba
 from shardline.kinds import Kind
 from shardline.reasons import FAULTS
@@ -51,7 +51,7 @@ def cleaner_for(plan: Plan) -> Cleaner:
     return Cleaner(spec, evaluation)
 
 
-def _evaluation_texts(batches: Iterator[Batch], names: list[str]) -> Iterator[Buffers]:
+def _evaluation_texts(batches: Iterator[RawBatch], names: list[str]) -> Iterator[Buffers]:
     for batch in batches:
         for uri, reject in batch.unparsed:
             if reject.reason in FAULTS:  # training rows that copy it would go unnoticed
@@ -95,8 +95,8 @@ def _by_file(faults: list[pa.Table]) -> dict[str, Faults]:
     }
 
 
-def _units(cleaner: Cleaner, batches: Iterator[Batch], threads: int) -> Iterator[list[CleanBatch]]:
-    def clean(batch: Batch) -> tuple[CleanBatch, int]:
+def _units(cleaner: Cleaner, batches: Iterator[RawBatch], threads: int) -> Iterator[list[CleanBatch]]:
+    def clean(batch: RawBatch) -> tuple[CleanBatch, int]:
         return cleaner.clean(batch.records, batch.unparsed), batch.raw_bytes + 16 * len(batch.records)
 
     unit: list[CleanBatch] = []

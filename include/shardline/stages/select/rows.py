@@ -9,8 +9,9 @@ import xxhash
 
 from shardline.artifacts.descriptors import Selection, Unit, UnitSelection
 from shardline.artifacts.run import Run
-from shardline.catalog.claims import Boilerplate, Ledger, Part
-from shardline.catalog.origins import FILE, LINE, ORIGINS
+from shardline.catalog.claims import FOLDER, Boilerplate, Ledger, Part
+from shardline.catalog.origins import FILE, LINE, ORIGINS, encode_origins, origins_of
+from shardline.errors import InputError
 from shardline.fingerprints.schema import Fingerprint
 from shardline.frozen import key_of
 from shardline.guards.consent import is_bound, refusal
@@ -32,6 +33,8 @@ from shardline.storage.base import REQUESTS_AT_ONCE
 from shardline.threads import ahead
 from shardline.wording import counted, some
 
+_MOST_ROWS = 1 << 30
+"""The search for near copies has 30 bits for a row's number."""
 _ROUNDS = 4
 """Of looking for templates, each of which may uncover another."""
 
@@ -83,6 +86,11 @@ def _load(run: Run, claimed: dict[str, Claimed]) -> tuple[Rows, list[Part], list
     present = {part.fingerprints for part in parts}
     parts += (gone := [each.part for path, each in claimed.items() if path not in present])
     facts = [UnitFacts(unit.counts.kept, bundle.day, bundle.split) for unit, bundle in run.units]
+    if (count := sum(part.rows for part in parts)) >= _MOST_ROWS:
+        raise InputError(
+            f"{run.spec.name} has {count:,} rows, with those that earlier versions had. One dataset can hold fewer "
+            f"than {_MOST_ROWS:,}: divide the source among several."
+        )
     rows = Rows(facts + [UnitFacts(part.rows, gone=True) for part in gone])
     files = PackedFiles(run, [(part.fingerprints, part.rows) for part in parts])
     list(ahead(lambda numbered: rows.fill(*numbered), files.tables(range(len(parts))), run.worker_count))
@@ -99,8 +107,10 @@ def _load(run: Run, claimed: dict[str, Claimed]) -> tuple[Rows, list[Part], list
 def _part_of(run: Run, unit: Unit, claimed: dict[str, Claimed]) -> Part:
     part = Part(fingerprints=unit.fingerprints, rows=unit.counts.kept)
     part = claimed[unit.fingerprints].part if unit.fingerprints in claimed else part
+    if not (origins := unit.origins or part.origins):  # a kept day that an earlier release cleaned
+        origins = run.artifacts.put(FOLDER, encode_origins(origins_of(decode_table(run.artifacts.get(unit.rows)))))
     return part.model_copy(
-        update={"origins": unit.origins, "texts": unit.rows, "task": key_of(run.spec.task.cleaning_settings)}
+        update={"origins": origins, "texts": unit.rows, "task": key_of(run.spec.task.cleaning_settings)}
     )
 
 
