@@ -34,7 +34,7 @@ class Artifacts:
 
     @cached_property
     def sizes(self) -> dict[str, int]:
-        """Of every file of the dataset. One listing costs far fewer requests than asking after each file."""
+        """The size of every file of the dataset. One listing costs far fewer requests than asking after each file."""
         return {entry.key: entry.size for entry in self.store.list()}
 
     @cached_property
@@ -128,7 +128,7 @@ class Artifacts:
         return data if data is not None and path.endswith(xxhash.xxh3_128_hexdigest(data)) else None
 
     def discard_damaged(self) -> None:
-        """Damage seldom stops at one file. Check all that this build may need, so that one more try is enough."""
+        """Delete every damaged file that this build may need, so that one more try is enough."""
         in_use = {path for descriptor in self.used.values() for path in descriptor.files()}
         paths = list(filter(_NAMED_BY_HASH.fullmatch, in_use | set(self._base_memo.get("files", []))))
         with ThreadPoolExecutor(_CHECKED_AT_ONCE) as pool:

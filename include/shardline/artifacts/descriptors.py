@@ -16,7 +16,7 @@ from shardline.storage.listing import ListedFile
 
 
 class Descriptor(Frozen):
-    """Written last, so its presence says that the work is done."""
+    """Lists what a piece of work has stored. It is written last, so its presence says that the work is done."""
 
     folder: ClassVar[str]
 
@@ -151,7 +151,7 @@ class Due(NamedTuple):
 
 
 class Rejected(Descriptor):
-    """Kept apart from the shards, which stay as they are when only a reason or a winner changes."""
+    """The rejects of `select` for one unit. Its shards stay as they are when only these change."""
 
     folder: ClassVar[str] = "rejected"
 

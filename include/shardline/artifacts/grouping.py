@@ -14,7 +14,7 @@ _FILE_OVERHEAD = 16 << 10
 
 
 def bundle_files(files: Sequence[ListedFile]) -> Iterator[list[ListedFile]]:
-    """Runs of files, ended where a file's own name and size say so. A late file then disturbs only its neighbours."""
+    """Group files into bundles. Each ends by a hash of a file's name, so a late file disturbs only its neighbours."""
     bundle: list[ListedFile] = []
     size = 0
     for file in files:

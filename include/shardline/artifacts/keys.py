@@ -39,7 +39,7 @@ def cleaning_settings(spec: Spec) -> object:
 
 
 def cleaning_key(spec: Spec, hook_sources: Mapping[str, str], evaluation: Sequence[ListedFile]) -> str:
-    """Manifests hold it, so it must not change with the release."""
+    """A hash of all that decides how records are cleaned. Manifests hold it, so no release may change it."""
     return key_of(cleaning_settings(spec), hook_sources, evaluation)
 
 
@@ -64,7 +64,7 @@ def rejects_key(unit: Unit, fates: str, winners: str) -> str:
 
 
 def distrust_key(plan: Plan) -> str:
-    """Present once a kernel has disagreed with the reference on this dataset."""
+    """The marker that is written once a kernel has disagreed with the reference on this dataset."""
     return f"cache/distrust/{key_of(KERNEL_VERSION, plan.tokenizer.hash)}.json"
 
 

@@ -93,7 +93,7 @@ class Run:
 
     @cached_property
     def units(self) -> list[PlacedUnit]:
-        """In order of day, file and line."""
+        """Every cleaned unit, in order of day, file and line."""
         pairs = zip(self.cleaned, self.plan.bundles, strict=True)
         return [PlacedUnit(unit, bundle) for cleaned, bundle in pairs for unit in cleaned.units]
 

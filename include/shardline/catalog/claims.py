@@ -18,7 +18,7 @@ class Template(Frozen):
 
 
 class Boilerplate(Frozen):
-    """What many rows share, and so tells none of them apart."""
+    """Text that many rows share, and that is ignored when rows are compared."""
 
     openings: list[int] = []
     """The folded hashes of turns that many chats go through."""
@@ -64,7 +64,7 @@ def read_ledger(store: Store, since: str) -> Ledger | None:
 
 
 def replace_ledger(store: Store, since: str, old: Ledger | None, new: Ledger) -> bool:
-    """False if another build has made claims of its own since `old` was read."""
+    """Store `new`. False, with nothing stored, if another build has changed the ledger since `old` was read."""
     return (
         new == old
         or json_files.update(store, ledger_key(since), Ledger, lambda now: now if now and now != old else new) == new

@@ -24,7 +24,7 @@ def from_format_1(stored: dict[str, Any]) -> Manifest:
 
 
 def _columns(stored: dict[str, Any]) -> list[ShardColumn]:
-    """Format 1 had only their names."""
+    """The columns in full, of which format 1 has only the names."""
     task, names = stored["spec"]["task"], stored["columns"]
     classes = ShardColumn(
         name="labels", role="classes", type="int64", per="label" if task.get("multi_label") else "row"

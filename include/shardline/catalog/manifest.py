@@ -105,7 +105,7 @@ class ClassWeights(Frozen):
 
 
 class TokenStats(Frozen):
-    """Adds up over units."""
+    """Counts of a unit's tokens, which can be added up over units."""
 
     lengths: dict[int, int] = {}
     """Examples by their length in tokens, rounded down to two significant digits."""

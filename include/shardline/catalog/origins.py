@@ -15,7 +15,7 @@ FILE, LINE, ITEM = ORIGIN_COLUMNS = "__file__", "__line__", "__item__"
 
 
 def origins_of(rows: pa.Table) -> pa.Table:
-    """Kept days may have been cleaned before items were numbered."""
+    """The origins of cleaned rows. Those of a kept day may be from before items were numbered."""
     items = rows[ITEM] if ITEM in rows.column_names else pa.repeat(pa.scalar(1, pa.int32()), len(rows))
     return pa.table([rows[FILE], rows[LINE], items], ORIGINS.names)
 
@@ -29,7 +29,7 @@ def by_sequence(origins: pa.Table) -> pa.Table:
 
 
 def encode_origins(origins: pa.Table) -> list[Data]:
-    """As Parquet, in which a row takes under 3 bytes, and next to none if lines are in order."""
+    """Origins as Parquet, in which a row takes under 3 bytes, and next to none if lines are in order."""
     leaf = ".list.element" if pa.types.is_list(origins["line"].type) else ""
     pq.write_table(
         origins.combine_chunks(),
@@ -44,6 +44,6 @@ def encode_origins(origins: pa.Table) -> list[Data]:
 
 
 def spell_origin(origin: Mapping[str, Any]) -> str:
-    """As `shardline why` takes it."""
+    """An origin as text, in the form that `shardline why` takes."""
     place = f"{origin['file']}:{origin['line']}"
     return place if origin["item"] == 1 else f"{place}#{origin['item']}"

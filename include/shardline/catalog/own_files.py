@@ -39,7 +39,7 @@ class OwnFiles:
         return key in self._published or bool(_OURS_BY_NAME.fullmatch(key)) or self._is_unpublished_table(key)
 
     def _is_unpublished_table(self, key: str) -> bool:
-        """Other tools name Parquet files by 32 hex digits too, but not by their hash."""
+        """Whether a table is named by its own hash. Other tools use 32 hex digits too."""
         if not _TABLE.fullmatch(key):
             return False
         return hashlib.sha256(self._store.read_large(key) or b"").hexdigest().startswith(PurePosixPath(key).stem)

@@ -11,7 +11,7 @@ _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def sound_pointer(store: Store) -> Pointer | None:
-    """None only if no version is published. Writes nothing."""
+    """The pointer, worked out anew if it is lost or wrong. None only if no version is published. Writes nothing."""
     return as_it_should_be(store, read_pointer(store))
 
 
@@ -30,7 +30,7 @@ def as_it_should_be(store: Store, stored: Pointer | None) -> Pointer | None:
 
 
 def _in_the_past(store: Store, pointer: Pointer) -> Pointer:
-    """Any build comes after one from the future, unless it covers fewer days."""
+    """The pointer, backdated if a fast clock wrote it, so that any build of as many days can move it."""
     if not is_future(pointer.planned_at):
         return pointer
     manifest = read_manifest(store, pointer.held_back or pointer.version)

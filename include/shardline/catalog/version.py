@@ -64,7 +64,7 @@ def version_ids(store: Store) -> list[str]:
 
 
 def manifests(store: Store, ids: list[str] | None = None) -> list[Manifest]:
-    """Newest first."""
+    """The manifests of some versions, or of all, newest first."""
     with ThreadPoolExecutor(16) as pool:
         found = filter(
             None, pool.map(lambda each: read_manifest(store, each), version_ids(store) if ids is None else ids)

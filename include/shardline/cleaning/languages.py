@@ -23,7 +23,7 @@ _SCALE = 1024
 
 
 class _Automaton(NamedTuple):
-    """Over bytes. Each of its states may name a feature."""
+    """py3langid's state machine over bytes. Each of its states may name a feature."""
 
     moves: Array
     rows: Array

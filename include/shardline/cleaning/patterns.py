@@ -26,7 +26,7 @@ _ASCII = 128
 
 
 class _NotInRe2(Exception):
-    """Such as looking around, or referring back."""
+    """The pattern uses what RE2 lacks, such as looking around or referring back."""
 
 
 class Pattern:
@@ -52,7 +52,7 @@ class Pattern:
 
 
 def _translated(nodes: Any, flags: int, alphabet: int) -> str:
-    """In RE2's syntax, for texts whose code points are all below `alphabet`."""
+    """A parsed pattern in RE2's syntax, for texts whose code points are all below `alphabet`."""
     return "".join(_translated_node(operator, value, flags, alphabet) for operator, value in nodes)
 
 

@@ -50,7 +50,7 @@ def _is_card(digits: str) -> bool:
 
 
 def _without_cards(match: re.Match[str]) -> str:
-    """A card number may have other numbers beside it, such as its expiry date."""
+    """Hide the card numbers in a run of digits, which may hold others too, such as an expiry date."""
     parts = re.split(r"(\D+)", match[0])
     hidden = [False] * len(parts)
     for first in range(0, len(parts) if len(match[0]) >= 13 else 0, 2):

@@ -74,14 +74,20 @@ def _without_hidden(text: str) -> str:
 
 @cache
 def _many_marks() -> re.Pattern[str]:
-    """Also takes all beyond the basic plane, which is harmless, and quicker to test for than its marks one by one."""
+    """A pattern of long runs of combining marks.
+
+    Also takes all beyond the basic plane, which is harmless, and quicker to test for than its marks one by one.
+    """
     basic = (each for each in map(chr, range(0x10000)) if unicodedata.combining(unicodedata.normalize("NFKD", each)[0]))
     mark = f"[{''.join(basic)}\U00010000-\U0010ffff]"
     return re.compile(f"{mark}{mark}{{31,}}")
 
 
 def _normalized(form: Literal["NFC", "NFKC", "NFD", "NFKD"], text: str) -> str:
-    """`unicodedata` takes quadratic time to put a run of marks in order, so long runs are sorted beforehand."""
+    """The text in a normal form.
+
+    `unicodedata` takes quadratic time to put a run of marks in order, so long runs are sorted beforehand.
+    """
 
     def in_order(run: re.Match[str]) -> str:
         decomposed = "".join(map(partial(unicodedata.normalize, "NFKD" if "K" in form else "NFD"), run[0]))

@@ -54,7 +54,7 @@ class Sieve:
         self.frame[name] = pd.array(texts, dtype="str")
 
     def add(self, name: str, texts: pa.Array) -> None:
-        """A column that is stored with the source's own."""
+        """Add a column that is stored with the source's own."""
         self.replace(name, texts)
         self.source_columns.append(name)
 

@@ -77,7 +77,10 @@ class EvaluationNgrams:
         self._in_first, self._in_others = _Hashes(grams + short_grams), _Hashes(grams)
 
     def found_in(self, columns: Sequence[Buffers]) -> Array:
-        """A trivial text counts only as the whole of a row's first text, and not as, say, its answer."""
+        """Which rows overlap the evaluation texts.
+
+        A trivial text counts only as the whole of a row's first text, and not as, say, its answer.
+        """
         found = np.zeros(len(columns[0][1]) - 1, bool)
         for number, column in enumerate(columns):
             grams, ends = ngrams_of(column, self._n)

@@ -163,7 +163,7 @@ def signatures_from(pairs: Pairs, rows: int) -> Array:
 
 @kernel
 def _hash_ngrams(text: Array, offsets: Array, n: int, table: Folding, words: Array, grams: Array, ends: Array) -> None:
-    """A text of fewer than `n` words is one n-gram."""
+    """Write a hash of each run of `n` words. A text of fewer than `n` words is one n-gram."""
     size = 0
     for row in range(len(ends)):
         count = _find_words(text, offsets[row], offsets[row + 1], table, words)

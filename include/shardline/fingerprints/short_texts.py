@@ -18,7 +18,7 @@ _STOCK_WORDS = re.compile(
 
 
 def is_telling(text: str) -> bool:
-    """Not "Yes", "New York City" or "Which of the following is true?", which innocent rows have too."""
+    """Whether a short text is specific enough to look for, unlike "Yes" or "Which of the following is true?"."""
     words = re.findall(r"[^\W_]+", text.lower())
     if all(map(_STOCK_WORDS.fullmatch, words)):
         return False

@@ -21,10 +21,10 @@ _TABLE_BITS = 24
 
 
 def template_of(pairs: Pairs, answers_differ: bool) -> Template | None:
-    """What a crowd of alike rows are filled into, unless they are copies of one text.
+    """The template that some alike rows are filled into, or None if they are copies of one text.
 
-    Copies are edited anywhere, so few have all of the common text, or else differ only by a byline or a number
-    that has no bearing on the answer.
+    Copies are edited anywhere, so few have all of the common text, or else differ only by a byline or a number that has
+    no bearing on the answer.
     """
     count = int(pairs.rows[-1]) + 1
     once_a_row = np.unique(np.column_stack(pairs), axis=0)
@@ -49,7 +49,7 @@ def _longest_runs(flags: Array, rows: Array, count: int) -> Array:
 
 
 class Discount:
-    """Signs rows by what is their own."""
+    """Makes signatures that leave out the text of known templates."""
 
     def __init__(self, templates: Sequence[Template]) -> None:
         self.signatures = np.array([template.signature for template in templates], np.uint32)
@@ -58,7 +58,7 @@ class Discount:
             self._shared[_slots(np.array(template.pairs))] = True
 
     def sign(self, pairs: Pairs, rows: int) -> Array:
-        """Templates count in full up to half of a row, and not at all from two thirds.
+        """Signatures in which templates count in full up to half of a row, and not at all from two thirds.
 
         They fade in between, since a threshold would part the near copies that lie on either side of it.
         """

@@ -110,7 +110,7 @@ def _sample(stream: TextStream, dialect: Dialect, labels: Array) -> Array:
 
 
 def _shows_quoting(stream: TextStream, header: Header, dialect: Dialect, labels: Array) -> bool:
-    """Tab-separated files come with and without quoting. Tell which by how this one uses its quotes."""
+    """Whether a tab-separated file quotes its fields, going by how it uses quote characters."""
     if stream.head_is_all and b'"' not in stream.head:
         return False
     needed = stray = quoted = total = 0

@@ -153,7 +153,7 @@ def _reads_as_record(text: Array, start: int, stop: int, dialect: Dialect, label
 
 @step
 def _hides_records(text: Array, u64: Array, position: int, stop: int, dialect: Dialect, labels: Array) -> bool:
-    """A record of several lines has its label on one of them. With labels on more, a stray quote has joined records."""
+    """Whether a stray quote has joined records: a true record of several lines has a label on only one."""
     count = 0
     while position < stop and count < 2:
         end = c.line_end(text, u64, position, stop, dialect.lone_cr_ends_line)

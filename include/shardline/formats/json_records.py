@@ -72,7 +72,7 @@ def _items(lines: Array, last_line: int, last_item: int) -> Array | None:
 
 
 def _refuse_other_nesting(stream: TextStream, records: Array, cells: Array, columns: Sequence[Column]) -> None:
-    """Once it is text, a list that holds no messages could not be told from an answer that is written in JSON."""
+    """Mark lists that hold no messages as faults. As text, they would pass for an answer written in JSON."""
     for number in (number for number, column in enumerate(columns) if column.type is ColumnType.MESSAGES):
         for row in np.flatnonzero((cells[:, number, 2] == c.NESTED) & (records[:, c.FAULT] == 0)):
             if not MESSAGE_LIST.match(stream.text[cells[row, number, 0] : cells[row, number, 1]].tobytes().decode()):
@@ -85,7 +85,7 @@ def _wanted(columns: tuple[Column, ...]) -> json_scan.Wanted:
 
 
 def _require_columns(stream: TextStream, record_count: int, sound_count: int, example: bytes) -> None:
-    """A field that one record lacks makes a bad record. A field that every record lacks makes a wrong file."""
+    """Refuse a file in which no record has a required field."""
     request = stream.request
     missing = request.missing
     if not sound_count and record_count > 1:

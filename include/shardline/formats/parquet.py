@@ -61,7 +61,10 @@ def read_parquet(request: ReadRequest, file: BinaryIO) -> Iterator[Records]:
 
 
 def _batches(file: BinaryIO, parquet: pq.ParquetFile, names: list[str], block_bytes: int) -> Iterator[pa.RecordBatch]:
-    """A file's own sizes count a text once however many rows repeat it, so allow for every row having the longest."""
+    """Batches of bounded size in memory.
+
+    A file's own sizes count a text once however many rows repeat it, so allow for every row having the longest.
+    """
     prefixes = tuple(f"{name}." for name in names)
     leaves = [at for at in range(len(parquet.schema)) if f"{parquet.schema.column(at).path}.".startswith(prefixes)]
     as_dictionaries = pq.ParquetFile(
@@ -105,7 +108,7 @@ def _flat(table: pa.Table) -> pa.Table:
 
 
 def _without_nulls(value: object) -> object:
-    """Parquet gives every struct of a column the fields of all of them."""
+    """A value without its null fields, which Parquet adds to give all structs of a column the same ones."""
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return list(map(_without_nulls, value)) if isinstance(value, list) else value

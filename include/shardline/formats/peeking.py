@@ -16,7 +16,7 @@ _LONGEST_NAME_WORDS = 5
 
 
 def column_names(request: ReadRequest) -> list[str]:
-    """Empty for plain text."""
+    """The names in a file's header or first records. Empty for plain text."""
     with request.open() as file:
         if is_parquet(file):
             return parquet_columns(request, file)

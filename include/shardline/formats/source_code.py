@@ -15,7 +15,7 @@ _COMPRESSED = ("gz", "gzip", "zst", "zstd", "bz2")
 
 
 def suffix_of(uri: str) -> str:
-    """The last one that is not a compression's."""
+    """A file's last suffix that is not a compression's."""
     suffixes = uri.rpartition("/")[2].lower().split(".")[1:]
     return next((suffix for suffix in reversed(suffixes) if suffix not in _COMPRESSED), "")
 
@@ -25,7 +25,10 @@ def is_named_as_code(uri: str) -> bool:
 
 
 def is_code(uri: str, head: bytes) -> bool:
-    """Indentation decides for other suffixes, since `.cs` and `.pl` also stand for Czech and Polish."""
+    """Whether a file is source code.
+
+    Indentation decides for other suffixes, since `.cs` and `.pl` also stand for Czech and Polish.
+    """
     if is_named_as_code(uri) or head.startswith(b"#!/"):
         return True
     if suffix_of(uri) in ("", "txt", "text"):

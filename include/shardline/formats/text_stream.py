@@ -89,7 +89,10 @@ class TextStream:
             raise self._other_encoding(getattr(error, "reason", str(error))) from error
 
     def _require_valid(self, text: Array, whole: bool) -> None:
-        """Unless the text is whole, its last character may be cut, and is checked with the next window."""
+        """Refuse text that is not UTF-8.
+
+        Unless the text is whole, its last character may be cut, and is checked with the next window.
+        """
         stop = len(text) if whole else len(text) - len(_LAST_CHARACTER.findall(text[-4:].tobytes())[0])
         bounds = pa.py_buffer(np.array([0, stop]))
         try:

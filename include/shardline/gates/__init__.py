@@ -73,7 +73,7 @@ def judge(
 
 
 def judge_version(version: whole.Whole, settings: Gates, latest: Manifest | None) -> list[Verdict]:
-    """What was waived for `latest` stays waived, until it gets worse."""
+    """A verdict of each gate on the whole version. What was waived for `latest` stays waived, until it gets worse."""
     verdicts = []
     for name, gate in VERSION_GATES.items():
         limit = getattr(settings, name)

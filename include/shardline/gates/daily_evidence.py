@@ -70,7 +70,7 @@ def input_evidence(run: Run, selections: Sequence[UnitSelection], new_labels: li
 
 
 def _published_files(run: Run, settings: Callable[[Spec], object]) -> set[tuple[str, str]]:
-    """Empty if these settings have changed, since the same files then give other rows."""
+    """The files of `latest`, with their pins. None if these settings have changed, as they give other rows."""
     if run.base is None or not built_with_same(settings, run.base, run.spec):
         return set()
     return {(file.uri, file.pin) for file in run.base.sources}
@@ -100,7 +100,7 @@ def _count_volumes_and_classes(run: Run, days: _Days, selections: Sequence[UnitS
 
 
 def _count_new_records(run: Run, days: _Days) -> None:
-    """File by file, since a bundle may mix one bad new file with many good old ones."""
+    """Count new records and faults by file, since a bundle may mix one bad new file with many good old ones."""
     alike = run.base and cleaned_alike(run.base, run.spec, run.plan.cleaning)
     published = _published_files(run, _TASK_AS_READ) if alike else set()
     examples: dict[date, list[str]] = defaultdict(list)

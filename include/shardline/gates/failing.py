@@ -11,7 +11,10 @@ _FAILURES_SHOWN = 5
 
 
 def require_passed(run: Run, verdicts: list[Verdict], version: Manifest | None = None) -> None:
-    """Given the `version` that was judged, the report has all that it sets aside, not only what cleaning did."""
+    """If a gate failed, write its report and raise GateError.
+
+    Given the `version` that was judged, the report has all that it sets aside, not only what cleaning did.
+    """
     if not (failed := [verdict for verdict in verdicts if verdict.outcome == "failed"]):
         return
     from shardline.report.page import render_failure

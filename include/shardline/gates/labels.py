@@ -59,12 +59,15 @@ def _are_scores(labels: list[str]) -> bool:
 
 
 def _are_ids(classes: int, rows: int) -> bool:
-    """Most rows are a class each, and too few repeat one for a small sample of many classes."""
+    """Whether labels look like ids: most rows are a class each, and too few repeat one for that to be chance."""
     return 2 * classes > rows and rows * rows > 2 * (rows - classes) * _PLAUSIBLE_CLASSES
 
 
 def _unseen_by_chance(new: NewLabels) -> float:
-    """Good and Turing: rows bring unseen classes about as often as published rows are the only one of theirs."""
+    """How many new classes chance may bring.
+
+    Good and Turing: rows bring unseen classes about as often as published rows are the only one of theirs.
+    """
     growth = new.rows / max(sum(new.published_sizes), 1)
     expected = growth * new.published_sizes.count(1)
     return expected + SIGMAS * math.sqrt(expected * (1 + growth))

@@ -17,7 +17,7 @@ def rejected(evidence: Evidence, limit: float) -> Finding | None:
 
 
 def unencodable(evidence: Evidence, limit: float) -> Finding | None:
-    """Some faults show only once a row meets the chat template."""
+    """Judge the faults that show only once a row meets the chat template."""
     return rejected(evidence, limit) if evidence.faulty else None
 
 

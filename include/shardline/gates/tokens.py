@@ -7,7 +7,7 @@ from shardline.gates.evidence import ENOUGH_ROWS, ENOUGH_TO_COMPARE, Evidence, F
 
 
 def length_drift(evidence: Evidence, limit: float) -> Finding | None:
-    """A few very long examples move a small day's mean by chance."""
+    """Judge the mean length. A few very long examples move a small day's mean by chance."""
     examples = sum(day.examples for day in evidence.recent)
     if min(examples, evidence.new.examples) < ENOUGH_TO_COMPARE:
         return None

@@ -101,7 +101,7 @@ def set_aside(whole: Whole, limit: float) -> Finding | None:
 
 
 def spelled(whole: Whole, limit: float) -> Finding | None:
-    """Of the version, and of each large part of it, which the other files must not hide."""
+    """Judge the share that spells special tokens, in the version and in each large part of it."""
     if not (found := [part for part in whole.spellings if part.spelled]):
         return None
     rows, examples = sum(part.spelled for part in found), sum(whole.splits.values())

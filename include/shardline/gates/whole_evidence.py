@@ -72,7 +72,7 @@ def _by_day(units: Iterable[UnitRecord], reasons: Sequence[Reason] = ()) -> Coun
 
 
 def _shares_still_wanted(run: Run, base: Manifest) -> dict[date | None, float]:
-    """Of each published day. Where some of its files are excluded, their bytes stand for their rows."""
+    """The share of each published day that the spec still asks for, by the bytes of its files."""
     source, data_date = run.spec.source, run.plan.data_date
     dropped = lost_days(source, data_date, base, (bundle.day for bundle in run.plan.bundles))
     published, wanted = Counter[date | None](), Counter[date | None]()
@@ -83,7 +83,7 @@ def _shares_still_wanted(run: Run, base: Manifest) -> dict[date | None, float]:
 
 
 def _must_be_filled(run: Run, split: SplitName) -> bool:
-    """Not by a build whose days end before the split's begin."""
+    """Whether a split that is held out must have rows. Not if the build's days end before the split's begin."""
     spec, plan = run.spec, run.plan
     if split != "train" and (first := spec.split.from_date.get(split)):
         return first <= max((bundle.day for bundle in plan.bundles if bundle.day), default=plan.data_date)

@@ -24,7 +24,7 @@ def _split_settings(run: Run) -> dict[str, object]:
 
 
 def require_consent(run: Run) -> dict[str, object]:
-    """Returns the settings for the manifest."""
+    """Refuse a change of the settings that decide splits. Returns them, for the manifest."""
     settings, before = _split_settings(run), run.newest.split_settings if run.newest else {}
     changed = sorted(name for name in before | settings if before.get(name) != settings.get(name))
     if changed and is_bound(run):

@@ -97,7 +97,7 @@ def kept_bundles(
 
 
 def in_published_order(bundles: Sequence[Bundle], published: Manifest) -> list[Bundle]:
-    """Within a day the later row wins, so a kept bundle must have its old place among the others."""
+    """Put kept bundles in their old places among their day's others, since the later row wins."""
     kept_days = {bundle.day for bundle in bundles if bundle.kept}
     places = {file.uri: place for place, file in enumerate(published.sources) if file.day in kept_days}
     return sorted(

@@ -8,7 +8,7 @@ from shardline.spec import Spec
 
 
 def require_same_dataset(spec: Spec, published: Manifest | None) -> None:
-    """Another name is a rename only if nothing else about the dataset changes with it."""
+    """Refuse a spec of another name, unless only the name differs."""
     if published is None or published.name == spec.name or built_with_same(keys.content_settings, published, spec):
         return
     raise SpecError(

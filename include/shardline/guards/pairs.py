@@ -18,7 +18,7 @@ def _draws_single_pairs(spec: Spec) -> bool:
 
 
 def with_pairs_grouped(spec: Spec, newest: Manifest | None) -> Spec:
-    """With the first text for `split.group_by`, unless splits that were drawn otherwise are published."""
+    """The spec with the first text for `split.group_by`, unless splits that were drawn otherwise are published."""
     if not _draws_single_pairs(spec) or spec.split.stratify:
         return spec
     first = spec.task.pair[0]

@@ -17,7 +17,7 @@ def built_with_same(settings: Callable[[Spec], object], published: Manifest, spe
 
 
 def cleaned_alike(published: Manifest, spec: Spec, cleaning: str) -> bool:
-    """Without the version's own key, only its spec tells."""
+    """Whether records are cleaned as they were for a version. If it has no key for that, its spec tells."""
     if published.cleaning is None:
         return built_with_same(keys.cleaning_settings, published, spec)
     return published.cleaning == cleaning

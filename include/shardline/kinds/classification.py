@@ -64,7 +64,7 @@ class ClassificationKind(Kind):
         sieve.frame[LABEL] = pd.array(list(map(str, outcomes)), dtype="str").take(codes)
 
     def _require_no_vectors(self, sieve: Sieve, codes: Array, cells: list[str]) -> None:
-        """Those that `task.labels` does not explain would all become the classes 0 and 1."""
+        """Refuse vectors of 0 and 1 that `task.labels` does not explain, which would all become two classes."""
         if self._declared and not (self._task.multi_label and self._is_class("0") and self._is_class("1")):
             return  # they are set aside as unknown
         bits = list(map(self._unexplained_bits, cells))
@@ -85,7 +85,7 @@ class ClassificationKind(Kind):
         return bits if bits and self._by_position(cell) is None and not self._is_class(cell) else []
 
     def _is_class(self, label: str) -> bool:
-        """Whether the spec names it."""
+        """Whether the spec names this label."""
         return any(names and names.find(label) is not None for names in (self._declared, self._renamed))
 
     def _by_position(self, cell: str) -> list[str] | None:

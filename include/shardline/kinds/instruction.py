@@ -172,7 +172,7 @@ class InstructionKind(Dialogue):
         )
 
     def _filled(self, template: str, rows: pa.Table) -> pa.ChunkedArray:
-        """Only the template is searched for placeholders, so braces in the data are data."""
+        """Each row's prompt. Only the template is searched for placeholders, so braces in the data are data."""
         fields = {"{instruction}": rows[self._task.instruction], "{input}": rows[self._task.input]}
         return _joined(*(fields.get(each, each) for each in re.split(r"(\{instruction\}|\{input\})", template)))
 

@@ -8,14 +8,17 @@ _VECTOR = re.compile(rf"[\[({{]?+\s*+{_BIT}(?:[\s,;|]++{_BIT})++\s*+[\])}}]?+", 
 
 
 def bits_of(cell: str) -> list[bool]:
-    """Empty unless the cell is two or more zeros and ones."""
+    """A cell's zeros and ones. Empty unless it has two or more, and nothing else."""
     if not _VECTOR.fullmatch(cell := cell.strip()):
         return []
     return [bit in ("1", "true") for bit in re.findall(r"(?<![.\d])[01]|true|false", cell.lower())]
 
 
 def are_vectors(cells: Sequence[list[bool]], rows: Sequence[int], pairs_too: bool) -> bool:
-    """Given `bits_of` each distinct cell, and its rows. A list of the classes 0 and 1 has neither of them twice."""
+    """Whether cells are multi-hot vectors.
+
+    Given `bits_of` each distinct cell, and its rows. A list of the classes 0 and 1 has neither of them twice.
+    """
     repeating = sum(count for bits, count in zip(cells, rows, strict=True) if len(bits) > 2)
     if 2 * repeating > sum(rows):
         return True

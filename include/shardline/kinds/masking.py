@@ -30,7 +30,7 @@ def _label_by_size(
     labels: Array,
     exact: Array,
 ) -> None:
-    """For byte-level tokens, whose places follow from their sizes. `exact` says where those add up."""
+    """Label byte-level tokens, whose places follow from their sizes. `exact` says in which rows those add up."""
     for row in range(len(exact)):
         part, position, part_end = first_part[row], 0, parts[first_part[row]]
         start, stop = rows[row] + frame[0], rows[row + 1] - frame[1]
@@ -68,7 +68,10 @@ class Masker:
         return np.array([sizes.get(number, 0) for number in range(max(sizes) + 1)], np.int32)
 
     def encode(self, parts: pa.ListArray, encoder: Encoder) -> pa.Table:
-        """Each row of `parts` has untrained and trained text in turn. Special tokens after the text are trained."""
+        """Ids and labels.
+
+        Each row of `parts` has untrained and trained text in turn. Special tokens after the text are trained.
+        """
         if self._reference.framing.end_token is None:  # a chat template has written the special tokens
             return self._labelled(parts, encoder)
         edges, offsets = Edges.of(self._reference), parts.offsets.to_numpy()
@@ -123,7 +126,7 @@ def _count_trained(labels: Array, offsets: Array, counts: Array) -> None:
 
 
 def trained_counts(labels: pa.ListArray) -> Array:
-    """The tokens that each row's loss has. The first has none, since nothing comes before it."""
+    """How many tokens of each row have a loss. The first has none, since nothing comes before it."""
     counts = np.empty(len(labels), np.int64)
     _count_trained(labels.values.to_numpy(), labels.offsets.to_numpy(), counts)
     return counts

@@ -50,7 +50,7 @@ def _fill_bins(by_length: Array, left: Array, next_of: Array, shorter: Array, bi
 
 
 def pack_whole(examples: pa.Table, max_length: int, seed: int) -> pa.Table:
-    """Best-fit decreasing, a row at a time. No example is split."""
+    """Pack examples into rows by best-fit decreasing. No example is split."""
     lengths = pc.list_value_length(examples["input_ids"]).to_numpy().astype(np.int64)
     left, bin_of = np.bincount(lengths, minlength=max_length + 1), np.empty_like(lengths)
     shorter = np.maximum(np.arange(max_length + 1) - 1, 0)
@@ -86,7 +86,7 @@ def continued(documents: pa.Table, max_length: int) -> pa.Table:
 
 
 def _no_lone_token(bounds: Array, max_length: int) -> Array:
-    """A row of one token has nothing to predict, so it takes one more from the full row before it."""
+    """Move bounds so that no row has one token, and so nothing to predict."""
     sizes = np.diff(bounds)
     bounds[1:-1] -= (sizes[1:] == 1) & (sizes[:-1] == max_length) & (max_length > 2)
     return bounds

@@ -18,7 +18,7 @@ def split_labels(joined: str) -> list[str]:
 
 
 def fold_label(label: str) -> str:
-    """pandas writes the label 1 as 1.0 once any label of the file is missing."""
+    """A label without its case or a final .0, which pandas adds once any label of a file is missing."""
     return re.sub(r"^(-?(?:0|[1-9][0-9]*))\.0$", r"\1", unicodedata.normalize("NFC", label.strip().casefold()))
 
 
@@ -91,7 +91,7 @@ class Classes:
 
 
 def _natural(label: str) -> tuple[object, ...]:
-    """Numbers by value, then words with the numbers inside them by value."""
+    """A sort key: numbers by value, then words with the numbers inside them by value."""
     if re.fullmatch(r"[-+]?[0-9]+(\.[0-9]+)?", label):
         return 0, float(label), label
     parts = re.split("([0-9]+)", label.casefold())

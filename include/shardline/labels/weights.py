@@ -34,7 +34,10 @@ def _worth(count: int, settings: Balance) -> float:
 
 
 def class_weights(counts: Sequence[int], settings: Balance) -> list[float]:
-    """Scaled so that the mean over rows is 1, which makes `balanced` scikit-learn's. An empty class gets 0."""
+    """A weight for each class.
+
+    Scaled so that the mean over rows is 1, which makes `balanced` scikit-learn's. An empty class gets 0.
+    """
     rows, total = sum(counts), sum(count / _worth(count, settings) for count in counts if count)
     return [_capped(rows / (total * _worth(count, settings)), settings) if count else 0.0 for count in counts]
 

@@ -32,7 +32,7 @@ def claims_by(keys: Array, claims: Array) -> Array:
 
 
 def follow_claims(fates: Array, rows: Rows, ratios: Mapping[SplitName, float]) -> None:
-    """A row whose split was only drawn takes the one that it has had, or else the one that its prompt has."""
+    """Move each row whose split came from a hash to the one that it has had, or else that its prompt has."""
     claims = claims_by(rows.columns[Fingerprint.EXACT_LOW], rows.claims)
     wanted = splits_of(np.where(claims, claims, claims_by(rows.keys, rows.claims)))
     drawn = np.array([fate <= TEST and ratios[SPLITS[fate]] > 0 for fate in range(GONE + 1)])
@@ -53,7 +53,7 @@ def set_aside_claimed(fates: Fates, keys: Array, claims: Array) -> None:
 
 
 def extended_claims(rows: Rows, fates: Array) -> Array:
-    """With those of the rows that stand, and without those that a row still in the input now holds as well."""
+    """The claims to store: kept rows add theirs, and a gone row drops any that a present row holds too."""
     claims = np.where(rows.claims, rows.claims, claims_of(fates))
     if rows.present < len(claims):
         signed, gone = rows.having(Fingerprint.SIGNATURE), slice(rows.present, None)

@@ -26,7 +26,10 @@ class Decision(NamedTuple):
 
 
 def decide(rows: Rows, spec: Spec, cores: int = 1, free_of_claims: bool = False) -> Decision:
-    """No row stands against a claim, except that exact shares cannot follow claims: see `held_back`."""
+    """Each row's fate.
+
+    No row stands against a claim, except that exact shares cannot follow claims: see `held_back`.
+    """
     claims = None if free_of_claims or spec.split.stratify or not rows.claims.any() else rows.claims
     fates, classes = Fates.of(_splits(rows, spec, rows.keys)), _classes(rows, spec)
     free = slice(rows.given_evaluation, rows.present)

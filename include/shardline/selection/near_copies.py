@@ -124,7 +124,7 @@ def _search_bucket(search: Search, row: int, band: int, table: Array, within_spl
 def _settle(
     search: Search, order: Array, contested: Array, table: Array, pending: Array, exempt: int, winners: Array
 ) -> None:
-    """In order, so that a row is only ever set aside for one that stays. `table` holds those, by bucket."""
+    """Set aside near copies in order, so that each loses to a row that stays. `table` holds those, by bucket."""
     for turn in range(len(order)):
         row, later = order[turn], order[min(turn + _ROWS_AHEAD, len(order) - 1)]
         for band in range(BANDS):
@@ -148,9 +148,10 @@ def _settle(
 
 
 def set_aside_near_copies(search: Search, exempt: int, cores: int, first: Array | None = None) -> Matches:
-    """The first `exempt` rows are given evaluation rows, which may repeat within their split.
+    """Mark near copies in `search.fates`.
 
-    The rows that `first` marks count as earlier than all others.
+    The first `exempt` rows are given evaluation rows, which may repeat within their split. The rows that `first` marks
+    count as earlier than all others.
     """
     contested, room, crowds = np.zeros(len(search.fates), np.uint16), 0, []
     with ThreadPoolExecutor(min(cores, _THREADS, 1 + (1 << 26) // (len(contested) + 1))) as pool:

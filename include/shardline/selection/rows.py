@@ -54,7 +54,7 @@ class Rows:
         self._lock = Lock()
 
     def fill(self, unit: int, fingerprints: pa.Table) -> None:
-        """Several threads may fill at once."""
+        """Copy in one unit's fingerprints. Several threads may fill at once."""
         span, self.names[unit] = self.spans[unit], set(fingerprints.column_names)
         for name in fingerprints.column_names if len(fingerprints) else ():
             if self.units[unit].gone and name.removeprefix("later_") not in (*CLAIMED_COLUMNS, Fingerprint.BRIEF):
@@ -74,7 +74,7 @@ class Rows:
             self.columns[name][span] = values
 
     def complete(self) -> None:
-        """Once filled. A unit that no cleaning rule changed has one hash for its text as read and as cleaned."""
+        """Fill in the split keys of units that have none, since no rule changed their text. Call it after `fill`."""
         for name, source in _WHEN_ABSENT.items():
             for span, names in zip(self.spans, self.names, strict=True):
                 if name in self.columns and name not in names:

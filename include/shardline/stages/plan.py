@@ -187,7 +187,7 @@ def _bundles(spec: Spec, places: list[Place], data_date: date, cleaning: str, ke
 
 
 def max_length_of(spec: Spec, tokenizer: TokenizerFacts) -> int:
-    """Refuses a tokenizer that cannot make the spec's rows."""
+    """The longest row, in tokens. Refuses a tokenizer that cannot make the spec's rows."""
     if tokenizer.encoder_decoder and spec.task.has_answers:
         raise SpecError(
             f"tokenizer.name: {tokenizer.name} belongs to an encoder-decoder, and task.kind {spec.task.kind} would put "

@@ -86,7 +86,7 @@ def publish(run: Run, work: TokenizePlan, manifest: Manifest, lease: Lease, back
 
 
 def require_files(run: Run, manifest: Manifest) -> None:
-    """For a run that may have gone without its lease since `check`."""
+    """Check that the version's files are still there, for a run that may have lost its lease since `check`."""
     sizes = run.artifacts.sizes
     resized = any(sizes.get(file.path) != file.bytes for file in manifest.tables)
     if resized or not all(map(sizes.get, manifest.files)):

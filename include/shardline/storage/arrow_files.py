@@ -30,7 +30,7 @@ def encode_arrow(table: pa.Table, compression: str | None = None) -> list[Data]:
 
 
 def encode_table(table: pa.Table, file_format: FileFormat) -> list[Data]:
-    """The same rows give the same bytes, however they are chunked."""
+    """A table as the parts of a file. The same rows give the same bytes, however they are chunked."""
     table = table.replace_schema_metadata().combine_chunks()
     if file_format == "arrow":
         return encode_arrow(table)

@@ -72,7 +72,7 @@ class Store(Source):
 
     @abstractmethod
     def delete(self, keys: Iterable[str]) -> None:
-        """Absent keys are no error."""
+        """Delete files. Absent keys are no error."""
 
     def read(self, key: str) -> bytes | None:
         found = self.read_tagged(key)

@@ -76,7 +76,7 @@ def _said(role: str, content: str) -> Message:
 
 
 def with_system(messages: list[Message], system: str | None) -> list[Message]:
-    """A system turn of the chat's own comes after one that is given beside it."""
+    """The messages with a system prompt, which goes before any of the chat's own."""
     if not (system := trimmed(system or "")) or not messages:
         return messages
     if messages[0]["role"] not in ("system", "developer"):
@@ -104,7 +104,10 @@ def _is_open(messages: list[Message]) -> bool:
 
 
 def _add(messages: list[Message], message: Message) -> None:
-    """Some forms give a turn's reasoning, its text and each of its calls as messages of their own."""
+    """Add a message, joined to the last if it is more of that turn.
+
+    Some forms give a turn's reasoning, its text and each of its calls as messages of their own.
+    """
     role, last = message["role"], messages[-1] if messages else {"role": None}
     if role == CALL:
         message["role"] = "assistant"

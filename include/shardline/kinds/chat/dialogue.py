@@ -92,7 +92,7 @@ class Dialogue(Kind):
     def _encode_chats(
         self, chats: list[tuple[list[Message], Any]], content: Sequence[Any], context: EncodeContext
     ) -> pa.Table:
-        """`content` is columns of all the text that the chats have."""
+        """Render and tokenize chats. `content` is columns of all the text that the chats have."""
         specials = _special_tokens(context)
         spelling = [np.asarray(pc.match_substring_regex(each, _any_of(specials)).fill_null(False)) for each in content]
         parsed = self.spec.tokenizer.parse_special_tokens
@@ -114,7 +114,7 @@ class Dialogue(Kind):
         return table
 
     def _strip_frame_tokens(self, messages: list[Message], tools: Any, context: EncodeContext) -> None:
-        """The template writes the start and the stop tokens itself."""
+        """Take start and stop tokens off the messages' edges, since the template writes them itself."""
         start = context.tokenizer.special_tokens.get("bos_token", [""])[0]
         messages[0]["content"] = messages[0]["content"].removeprefix(start)
         stops = self._renderer(context, tools is not None).stop_tokens
@@ -123,7 +123,7 @@ class Dialogue(Kind):
                 answer["content"] = answer["content"].removesuffix(stop).rstrip()
 
     def _shortened(self, messages: list[Message], tools: Any, context: EncodeContext) -> list[Message]:
-        """Without its last answer, and without every turn that could not fit however short its answer were."""
+        """The chat without its last answer, and without every turn that could not fit however short its answer."""
         messages = without_last_answer(messages)
         answers = [number for number, message in enumerate(messages) if message["role"] == "assistant"]
         renderer = self._renderer(context, tools is not None)
@@ -158,7 +158,7 @@ class Dialogue(Kind):
 
 
 def _tool_list(cell: str | None) -> str | None:
-    """As JSON. Empty if there are no tools, and None if the cell is no list."""
+    """A cell's list of tools, as JSON. Empty if there are no tools, and None if the cell is no list."""
     try:
         tools = parse_literal(cell) if cell and cell.strip() else []
     except ValueError:

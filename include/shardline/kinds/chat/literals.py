@@ -13,7 +13,7 @@ _STRING_OR_GAP = re.compile(
 
 
 def parse_literal(cell: str) -> Any:
-    """Raises ValueError if it is neither."""
+    """Read JSON or a Python literal. Raises ValueError if it is neither."""
     try:
         return orjson.loads(cell)
     except orjson.JSONDecodeError:
@@ -28,7 +28,7 @@ def parse_literal(cell: str) -> Any:
 
 
 def _with_commas(cell: str) -> str:
-    """NumPy leaves them out between the items of an array."""
+    """Put in the commas that NumPy leaves out between the items of an array."""
     return _STRING_OR_GAP.sub(lambda found: found[0] if found[0][0] in "'\"" else ", ", cell)
 
 

@@ -38,7 +38,7 @@ def split_reasoning(content: str) -> tuple[str, str, str, str]:
 
 
 def read_message(given: Message, unknown_keys: Counter[str]) -> Message:
-    """Raises ValueError, KeyError, TypeError or AttributeError if it is none."""
+    """A message in our own form. Raises ValueError, KeyError, TypeError or AttributeError if it is none."""
     # Parquet gives every message every key, and templates test for a key by `in`.
     given = _as_chat_completion({key: value for key, value in given.items() if value is not None})
     role, content = ROLES[given.pop("role").lower()], given.pop("content", "")
@@ -90,7 +90,7 @@ def _sorted_parts(
 
 
 def _as_chat_completion(given: Message) -> Message:
-    """From ShareGPT's form, or an item of OpenAI's Responses."""
+    """A message in OpenAI's chat form, from ShareGPT's or from an item of OpenAI's Responses."""
     match given:
         case {"from": role, **rest} if "role" not in given:
             return {"role": role, "content": rest.pop("value", ""), **rest}
@@ -126,7 +126,7 @@ def _call(given: Message) -> Message:
 
 
 def _is_text(result: Any) -> bool:
-    """As opposed to data, which a tool may give too."""
+    """Whether content is text, as opposed to data, which a tool may give too."""
     if isinstance(result, list):
         return bool(result) and all(isinstance(part, dict) and part.keys() == {"type", "text"} for part in result)
     return isinstance(result, str)

@@ -24,7 +24,7 @@ def is_trained(marked: Mapping[str, Any]) -> bool:
 
 
 def with_untrained_parts(parts: list[tuple[str, bool]], message: Mapping[str, Any]) -> dict[str, Any]:
-    """The keys that say so for an answer, given its parts and whether each is trained."""
+    """An answer's keys that mark what is not trained, given its parts and whether each is."""
     if not is_trained(message):
         return {"weight": 0}
     if details := next((message[key] for key in _BY_OFFSETS if key in message), None):
@@ -37,7 +37,7 @@ def with_untrained_parts(parts: list[tuple[str, bool]], message: Mapping[str, An
 
 
 def _with_spaces_moved_on(parts: list[tuple[str, bool]]) -> Iterator[tuple[str, bool]]:
-    """A space belongs to the token after it."""
+    """Move each part's trailing space to the next, since a space belongs to the token after it."""
     spaces = ""
     for text, trained in parts:
         yield (whole := spaces + text).rstrip(" "), trained
@@ -45,13 +45,13 @@ def _with_spaces_moved_on(parts: list[tuple[str, bool]]) -> Iterator[tuple[str, 
 
 
 def _untrained(text: str) -> str:
-    """Inside its line breaks, which templates strip."""
+    """Mark a text as not trained, inside its line breaks, which templates strip."""
     before, bare, after = text.partition(text.strip("\r\n")) if text.strip() else (text, "", "")
     return f"{before}{UNTRAINED}{bare}{UNTRAINED}{after}" if bare else text
 
 
 def _by_offsets(text: str, details: list[dict[str, Any]]) -> list[tuple[str, bool]]:
-    """As axolotl reads them: both ends count, and what no range covers is not trained."""
+    """Parts from ranges, as axolotl reads them: both ends count, and what no range covers is not trained."""
     flags = [False] * len(text)
     for detail in details:
         covered = range(len(text))[detail["begin_offset"] : detail["end_offset"] + 1]

@@ -30,7 +30,7 @@ class Claimed(NamedTuple):
 
 
 def read_claims(run: Run, ledger: Ledger) -> dict[str, Claimed]:
-    """By the path of each part's fingerprints."""
+    """A ledger's claims, by the path of each part's fingerprints."""
     remade = {path for unit, _ in run.units for path in (unit.fingerprints, unit.origins)}
     for path in ledger.files():
         if path not in remade and path not in run.artifacts.present and not run.store.exists(path):
@@ -47,7 +47,7 @@ def read_claims(run: Run, ledger: Ledger) -> dict[str, Claimed]:
 
 
 def claims_of_newest(run: Run) -> dict[str, Claimed]:
-    """For a version with no ledger, what its cache still tells. Empty unless that is all of it."""
+    """The claims of a version that has no ledger, from its cache. Empty unless all of that is there."""
     found: dict[str, Claimed] = {}
     with suppress(ValueError, KeyError, StopIteration, CacheLost):
         for unit, selection in _cached_units(run):
@@ -59,7 +59,7 @@ def claims_of_newest(run: Run) -> dict[str, Claimed]:
 
 
 def inherit_claims(run: Run, rows: Rows, parts: Sequence[Part], fresh: Sequence[int]) -> None:
-    """A record of an unchanged file keeps its claim, even if a rule or a release now reads another text from it."""
+    """Give each record of an unchanged file its old claim, even if another text is now read from it."""
     pins = {(file.uri, file.pin) for file in run.newest.sources} if run.newest else set()
     bundles = {number: run.units[number].bundle for number in fresh}
     files = sorted({f.uri for bundle in bundles.values() for f in bundle.files if (f.uri, f.entry.pin) in pins})
@@ -122,6 +122,6 @@ def write_claims(
 
 
 def _add(found: dict[str, Claimed], new: Claimed) -> None:
-    """Files with the same rows have the same fingerprints."""
+    """Add a part, merged with any that has the same fingerprints, as files with the same rows do."""
     old = found.get(new.part.fingerprints, new)
     found[new.part.fingerprints] = Claimed(new.part, np.where(old.claims, old.claims, new.claims))

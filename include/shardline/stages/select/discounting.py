@@ -49,7 +49,7 @@ class Discounting:
             self._sign_units(reuse=True)
 
     def learn(self, decision: Decision, new: Array) -> bool:
-        """Look into the crowds that cost `new` rows. Whether that changed any signature."""
+        """Look for templates in the crowds that cost `new` rows. Returns whether any signature changed."""
         known = self.boilerplate.templates
         if not (samples := list(self._samples(decision, new))) or len(known) >= _MOST_TEMPLATES:
             return False
@@ -124,7 +124,7 @@ class Discounting:
         return kind_of(self._run.spec)
 
     def _has_texts(self, unit: int) -> bool:
-        """A unit that is gone has them until `gc`. After that, its claims keep the signatures that they have."""
+        """Whether a unit can be signed again. One that has left the source can until `gc` takes its rows."""
         part = self.parts[unit]
         return not self._rows.units[unit].gone or (
             part.texts in self._run.artifacts.present

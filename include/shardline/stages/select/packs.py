@@ -48,7 +48,7 @@ class PackedFiles:
 
 
 def _groups(files: Sequence[tuple[str, int]], remote: bool) -> Iterator[range]:
-    """Runs end where a path's hash says, so a change disturbs only one. The last, still growing, is not packed."""
+    """The runs of files to pack. Each ends by a hash of a path, so a change disturbs only one."""
     start = rows = 0
     for number, (path, count) in enumerate(files):
         rows += count

@@ -115,7 +115,7 @@ def _part_of(run: Run, unit: Unit, claimed: dict[str, Claimed]) -> Part:
 
 
 def _mark_retracted(run: Run, rows: Rows) -> pa.Table:
-    """Returns the origins of the records that take a label back."""
+    """Mark the rows whose label a later record takes back. Returns the origins of such records."""
 
     def load(unit: int) -> pa.Table:
         table = decode_table(run.artifacts.get(paths[unit]))

@@ -26,7 +26,7 @@ def kernels_trusted(run: Run) -> bool:
 
 
 def unfinished(run: Run, jobs: Sequence[TokenizeJob], trusted: bool) -> dict[int, Due]:
-    """By position."""
+    """The jobs that have work left, by position."""
     shards = run.artifacts.find(Tokenized, [job.key_for(trusted) for job in jobs])
     wanted = [job.rejects_key for job in jobs if job.rejects_key]
     rejects = dict(zip(wanted, run.artifacts.find(Rejected, wanted), strict=True))
@@ -38,7 +38,7 @@ def unfinished(run: Run, jobs: Sequence[TokenizeJob], trusted: bool) -> dict[int
 
 
 def _do_what_is_due(run: Run, jobs: list[TokenizeJob], trusted: bool) -> bool:
-    """False if a kernel failed its check."""
+    """Finish the jobs. False if a kernel failed its check."""
     if not (due := list(unfinished(run, jobs, trusted).values())):
         return True
     from shardline.stages.tokenize.unit import UnitWorker

@@ -110,7 +110,7 @@ def _dataset_dict(rows: pa.Table, orders: dict[SplitName, Array], fingerprint: s
 
 
 def _origins(rows: pa.Table, owners: pa.Array) -> pa.Table:
-    """`owners` has a position in `rows` for each row of a shard, or a list of them."""
+    """A shard's origins. `owners` has a position in `rows` for each row of a shard, or a list of them."""
     if not pa.types.is_list(owners.type):
         return origins_of(rows).take(owners)
     flat = origins_of(rows).take(owners.flatten())

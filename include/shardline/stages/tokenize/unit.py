@@ -24,7 +24,7 @@ class UnitWorker:
         self.on_gpu = self._writer is not None and self._writer.on_gpu
 
     def __call__(self, due: Due) -> dict[str, Descriptor]:
-        """The descriptors that it has saved, by key."""
+        """Do what is due. Returns the descriptors that it has saved, by key."""
         job, artifacts = due.job, self._artifacts
         rows = decode_table(artifacts.get(job.unit.rows)).combine_chunks()
         fate = decode_table(artifacts.get(job.fates))["fate"].to_numpy()

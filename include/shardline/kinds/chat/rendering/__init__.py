@@ -30,7 +30,7 @@ class Renderer:
         self.stop_tokens = self._turns.stop_tokens
 
     def text(self, messages: list[Message], tools: Any) -> str:
-        """Unchecked. Raises whatever the template does."""
+        """The rendered chat, unchecked. Raises whatever the template does."""
         return self._dialect.render(*self._dialect.adapted(messages, tools))
 
     def parts(self, messages: list[Message], tools: Any) -> list[str] | Reason:
@@ -103,7 +103,10 @@ def _without_edges(message: Message) -> Message:
 
 
 def _trained_ranges(trace: Trace, spans: list[Span]) -> Iterator[tuple[int, int]]:
-    """A template's own `{% generation %}` blocks decide, but never take in another message or leave out a stop."""
+    """The ranges of the text that are trained.
+
+    A template's own `{% generation %}` blocks decide, but never take in another message or leave out a stop.
+    """
     done, block_starts, block_stops = 0, trace.generated[::2], trace.generated[1::2]
     for span in spans:
         start, stop = span.start, span.stop or 0

@@ -17,7 +17,10 @@ _REFUSED = 100
 
 @dataclass(frozen=True)
 class Dialect:
-    """Where there is a choice, the first is what any other form is turned into."""
+    """The form of messages that a template renders.
+
+    Where there is a choice, the first is what any other form is turned into.
+    """
 
     template: ChatTemplate
     content_as_parts: bool = False
@@ -50,7 +53,10 @@ class Dialect:
         return [{"type": "text", "text": message["content"]}] if self.content_as_parts else message["content"]
 
     def adapted(self, messages: list[Message], tools: Any) -> tuple[list[Message], Any]:
-        """Raises ValueError for arguments that have to be an object, and are not JSON."""
+        """The messages in a template's dialect.
+
+        Raises ValueError for arguments that have to be an object, and are not JSON.
+        """
         messages = list(map(self._message, messages))
         if self.needs_links:
             messages = linked(messages)
@@ -112,7 +118,10 @@ def _with_tools_listed(messages: list[Message], tools: Any) -> list[Message]:
 
 
 def linked(messages: list[Message], afresh: bool = False) -> list[Message]:
-    """With an id for each call, and that and the tool's name on its result. New ids have Mistral's nine characters."""
+    """The messages with an id for each call, and that id and the tool's name on its result.
+
+    New ids have Mistral's nine characters.
+    """
     waiting: list[tuple[Any, Message]] = []
     count = 0
 
@@ -154,7 +163,7 @@ WITH_CALL = [QUESTION, sample_call("look"), RESULT, ANSWER]
 
 
 def dialect_of(template: ChatTemplate) -> Dialect:
-    """By trying each form on a small chat, one choice after another."""
+    """Find a template's dialect, by trying each form on a small chat, one choice after another."""
     dialect = Dialect(template)
 
     def best(field: str, values: Sequence[Any], faults: Callable[[Dialect], int], single: bool = True) -> list[Any]:
@@ -191,7 +200,7 @@ def dialect_of(template: ChatTemplate) -> Dialect:
 
 
 def _reasoning_places(dialect: Dialect, answer: Message) -> Iterator[str]:
-    """Those from which it is rendered, and before the rest of its turn."""
+    """The places of a message from which the template renders reasoning, and before the rest of its turn."""
     reasoned = [QUESTION, answer | {"content": f"<think>\nThought\n</think>\n\n{answer['content']}".rstrip()}]
     for place in (*REASONING_KEYS, INLINE):
         tried = replace(dialect, reasoning_places=[place], call_reasoning_places=[place])

@@ -21,7 +21,10 @@ _OF_ROLE = dict.fromkeys(("system", "developer"), Reason.SYSTEM_LEFT_OUT) | dict
 def losses(
     trace: Trace, messages: list[Message], tools: Any, trained: Container[int], keeps_reasoning: bool = False
 ) -> Iterator[Reason]:
-    """`keeps_reasoning` says that the template has a place for it beside a call, so that stripping it is by design."""
+    """The reasons for all that the template leaves out of a chat.
+
+    `keeps_reasoning` says that the template has a place for it beside a call, so that stripping it is by design.
+    """
     stops, starts = _bounds(trace)
     if tools:  # in the gaps only, since a call names its tool too
         gaps = " ".join(trace.text[stop:start] for stop, start in zip(stops, starts, strict=True))
@@ -47,7 +50,7 @@ def losses(
 
 
 def _bounds(trace: Trace) -> tuple[list[int], list[int]]:
-    """Of the gaps around the pieces: where each opens, and where it closes."""
+    """Where each gap around the rendered pieces opens, and where it closes."""
     return [0, *(place.stop for place in trace.places)], [*(place.start for place in trace.places), len(trace.text)]
 
 
@@ -70,7 +73,10 @@ def _has_arguments(call: Piece, text: str) -> bool:
 
 
 def _appears(value: Any, text: str) -> bool:
-    """Every template has its own way to quote, so a text that is not there as it stands goes by its outer words."""
+    """Whether a text was rendered.
+
+    Every template has its own way to quote, so a text that is not there as it stands goes by its outer words.
+    """
     if type(value) is str and value in text:
         return True
     if isinstance(value, dict):

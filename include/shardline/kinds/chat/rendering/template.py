@@ -67,7 +67,10 @@ class ChatTemplate:
             ) from None
 
     def render(self, messages: list[Message], tools: Any = None, prompting: bool = False, edge: str = "") -> str:
-        """Raises whatever the template does. `edge` is written around each `{% generation %}` block."""
+        """The chat as text.
+
+        Raises whatever the template does. `edge` is written around each `{% generation %}` block.
+        """
         # Quicker than `Template.render`, which copies its globals through a ChainMap for every call.
         variables = {"messages": messages, "tools": tools, "add_generation_prompt": prompting, "__edge__": edge}
         return "".join(

@@ -88,7 +88,7 @@ class Marks:
         return call | {"function": call["function"] | {"name": name}}
 
     def _inside(self, number: int, part: Part, text: str) -> str:
-        """Within the space around it, which templates trim."""
+        """The text with its marks inside the space around it, which templates trim."""
         if not (bare := text.strip()):
             return text
         before, _, after = text.partition(bare)

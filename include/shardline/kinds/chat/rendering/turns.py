@@ -62,7 +62,7 @@ class Turns:
         self._stop = re.compile("|".join(map(re.escape, self.stop_tokens)) or "(?!)")
 
     def spans(self, trace: Trace, messages: list[Message], wanted: Container[int]) -> Iterator[Span]:
-        """An answer has several if the template puts other messages inside it."""
+        """Where each answer lies in the text. An answer has several if the template puts other messages inside it."""
         runs = [(number, list(run)) for number, run in groupby(trace.places, lambda place: place.piece.message)]
         position, after_result = 0, False
         for at, (number, places) in enumerate(runs):
@@ -81,7 +81,7 @@ class Turns:
         return self._closers[span.places[-1].piece.part]
 
     def _find_lead(self, gap: str, prompt: str) -> int:
-        """An answer starts where the generation prompt would end, so an empty reasoning block is part of it."""
+        """Where in a gap the answer starts: where the generation prompt would end, so before any empty reasoning."""
         anchors = [found.span() for found in self._token.finditer(prompt)] or [(0, len(prompt.rstrip()))]
         start, rest = 0, prompt
         for opening, closing in reversed(anchors):
