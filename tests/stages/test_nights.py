@@ -53,7 +53,8 @@ def test_backfills_in_any_order_give_the_same_shards_and_never_move_latest_back(
         summaries = {day: project.build(day) for day in order}
         assert project.version().id == summaries[3].version
         assert [summaries[day].rows.read for day in (1, 2, 3)] == [30, 60, 60]
-        results.append([project.version(summaries[day].version).manifest.shards for day in (1, 2, 3)])
+        shards = [shard for day in (1, 2, 3) for shard in project.version(summaries[day].version).manifest.shards]
+        results.append([shard.model_dump(exclude={"origins"}) for shard in shards])  # which name each project's files
     assert results[0] == results[1]
     assert not summaries[2].moved_latest
 
