@@ -12,6 +12,7 @@ from shardline.cli import main
 from shardline.report.samples import examples_of
 from shardline.report.spreadsheet import rejects_csv
 from shardline.spec import load_spec
+from shardline.spec.shard_schema import ShardSchema, input_ids
 from tests.support.project import ROOT, as_jsonl, auto_tokenizer, make_rows
 
 MARKUP = "<script>x()</script><img src=x>[a](b)|"
@@ -83,7 +84,8 @@ def test_init_does_not_take_a_record_for_the_header(project, header, capsys):
 @pytest.mark.parametrize("text", ["お問い合わせありがとう", "Здравствуйте, ваш заказ", "आपका ऑर्डर भेज दिया", "ok 🙂🙂"])
 def test_tokens_that_share_a_character_are_shown_together(text):
     tokenizer = auto_tokenizer("openai-community/gpt2").backend_tokenizer
-    (example,) = examples_of([{"input_ids": (ids := tokenizer.encode(text).ids)}], tokenizer, [])
+    schema = ShardSchema(columns=[input_ids(pad_id=0)], hub_task="text-generation")
+    (example,) = examples_of([{"input_ids": (ids := tokenizer.encode(text).ids)}], schema, tokenizer, [])
     assert ("".join(token.text for token in example.tokens), len(example.tokens)) == (text, len(ids))
 
 

@@ -232,7 +232,7 @@ def test_an_export_takes_only_the_versions_own_tokenizer(days, tmp_path):
     assert auto_tokenizer(tmp_path / "export/tokenizer")("hello there") == auto_tokenizer()("hello there")
 
     auto_tokenizer(GPT2).backend_tokenizer.save(str(folder / "tokenizer.json"))
-    with pytest.raises(DatasetError, match=r"tokenizer\.json is missing, or is not the file"):
+    with pytest.raises(DatasetError, match=r"tokenizer\.json is missing or damaged"):
         export(days.version(), tmp_path / "second", megatron=False)
     (folder / "tokenizer.json").unlink()
     days.build()

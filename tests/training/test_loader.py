@@ -91,7 +91,7 @@ def test_batches_mix_shards_and_equal_the_collators(uri):
 @given(st.lists(st.integers(1, 20), min_size=4, max_size=200), st.integers(80, 300), st.booleans())
 def test_a_token_budget_is_kept_and_every_rank_gets_a_row(lengths, tokens, shuffle):
     lengths = np.array(lengths)
-    batches = partitioning.batches_of(lengths, partitioning.Batching(0, shuffle, True, False, 8, 0, tokens), 0, 0)
+    batches = partitioning.batches_of(lengths[None], partitioning.Batching(0, shuffle, True, False, 8, 0, tokens), 0, 0)
     assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
     assert all(len(batch) >= 2 and len(batch) * lengths[batch].max() <= tokens for batch in batches)
 

@@ -38,12 +38,15 @@ def preview(spec: str, rows: int, as_json: bool) -> None:
         examples = [each._asdict() | {"tokens": [token._asdict() for token in each.tokens]} for each in seen.examples]
         return say_json(seen._asdict() | {"examples": examples})
     for example in seen.examples:
-        say(f"{example.length:,} tokens" + f", labelled {', '.join(example.labels)}" * bool(example.labels))
+        column = f"{example.column}: " if example.column else ""
+        labels = f", labelled {', '.join(example.labels)}" if example.labels else ""
+        say(f"{column}{example.length:,} tokens{labels}")
         say(f"  tokens:  {'|'.join(token.text for token in example.tokens)}")
         say(f"  ids:     {' '.join(str(token.id) for token in example.tokens)}")
         for is_trained, tokens in groupby(example.tokens, lambda token: token.trained):
             if is_trained:
-                say(f"  trained: {'|'.join(token.text for token in tokens)}")
+                texts = (f"{token.text}={token.label}" if token.label else token.text for token in tokens)
+                say(f"  trained: {'|'.join(texts)}")
         say()
     for name, values in seen.batch.items():
         if values:

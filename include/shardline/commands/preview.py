@@ -61,11 +61,14 @@ def preview_rows(spec: Spec, shown: int) -> Preview:
     encoded, reference = encode(max_length)
     encoded, unfit = without_unfit(encoded, rows)
     table = kind.arrange(encoded[:shown], max_length) if len(encoded) else encoded
-    columns = {name: table[name].combine_chunks() for name in table.column_names if not (labels and name == "labels")}
-    batch = Collator(facts.pad_id, bool(labels)).batches(columns, [len(table)])[0]
+    schema = spec.shard_schema(facts.pad_id, facts.token_types)
+    # The ids of classes are left out, since a build may number them otherwise.
+    names = [each.name for each in schema.model_columns if each.stored and each.role != "classes"]
+    columns = {name: table[name].combine_chunks() for name in names if name in table.column_names}
+    (batch,) = Collator(schema).batches(columns, [len(table)]) if len(table) else [{}]
     return Preview(
         read=cleaned.read,
-        examples=examples_of(table[:shown].to_pylist(), reference.tokenizer, labels),
+        examples=examples_of(table[:shown].to_pylist(), schema, reference.tokenizer, labels),
         batch={name: values.tolist() for name, values in batch.items() if np.ndim(values) == 2},
         rejects=cleaned.rejects.to_pylist() + unfit.to_pylist(),
         max_length=max_length,

@@ -1,14 +1,16 @@
 """A version described for people, as README.md, and for tools, as Croissant metadata."""
 
 import json
+from string import digits
 
 import yaml
 
 from shardline.catalog.manifest import Manifest
 from shardline.report.rendering import render
+from shardline.spec.shard_schema import ShardColumn
 
 _TO_ROOT = "../../"
-_INTEGER_COLUMNS = ("input_ids", "token_type_ids", "labels", "seq_lengths")
+_DATA_TYPES = {"bool": "sc:Boolean", "int": "sc:Integer", "float": "sc:Float", "string": "sc:Text"}
 _CROISSANT = "http://mlcommons.org/croissant/"
 _TERMS = [
     "column",
@@ -30,7 +32,7 @@ def render_card(manifest: Manifest, uri: str) -> str:
     front_matter = {
         "pretty_name": manifest.name,
         "license": manifest.spec["card"]["license"],
-        "task_categories": ["text-classification" if manifest.class_weights else "text-generation"],
+        "task_categories": [manifest.hub_task],
         "tags": ["shardline", "tokenized"],
         "configs": [{"config_name": "default", "data_files": files}],
     }
@@ -47,16 +49,15 @@ def render_croissant(manifest: Manifest, uri: str) -> str:
         if manifest.spec["output"]["format"] == "parquet"
         else "application/vnd.apache.arrow.stream"
     )
-    card, one_label = manifest.spec["card"], manifest.class_weights and not manifest.multi_label
+    card = manifest.spec["card"]
 
-    def field(split: str, name: str) -> dict[str, object]:
-        is_integer = name in _INTEGER_COLUMNS
+    def field(split: str, column: ShardColumn) -> dict[str, object]:
         return {
             "@type": "cr:Field",
-            "@id": f"{split}/{name}",
-            "dataType": "sc:Integer" if is_integer else "sc:Text",
-            "repeated": not (name == "labels" and one_label) if is_integer else bool(manifest.fill_rate),
-            "source": {"fileSet": {"@id": f"{split}-shards"}, "extract": {"column": name}},
+            "@id": f"{split}/{column.name}",
+            "dataType": _DATA_TYPES[column.type.rstrip(digits)],
+            "repeated": column.per != "row",
+            "source": {"fileSet": {"@id": f"{split}-shards"}, "extract": {"column": column.name}},
         }
 
     context = {"@language": "en", "@vocab": "https://schema.org/", "sc": "https://schema.org/", "cr": _CROISSANT}
@@ -85,7 +86,7 @@ def render_croissant(manifest: Manifest, uri: str) -> str:
             {
                 "@type": "cr:RecordSet",
                 "@id": split,
-                "field": [field(split, each.name) for each in manifest.stored_columns],
+                "field": [field(split, each) for each in manifest.stored_columns],
             }
             for split in manifest.splits
         ],

@@ -33,7 +33,8 @@ def _chart(kind: Any, series: Mapping[str, Sequence[Any]], labels: Sequence[str]
     keys = (
         Markup('<span><b class="color-{}">■</b> {}</span> ').format(n, one_line(name)) for n, name in enumerate(series)
     )
-    return Markup(svg) + Markup('<div class="legend soft">{}</div>').format(Markup().join(keys) * (len(series) > 1))
+    legend = Markup().join(keys) if len(series) > 1 else ""
+    return Markup(svg) + Markup('<div class="legend soft">{}</div>').format(legend)
 
 
 def _short(value: float) -> str:
@@ -42,7 +43,7 @@ def _short(value: float) -> str:
 
 
 def _bars(series: Mapping[str, Sequence[int]], labels: Sequence[tuple[str, str]]) -> Markup:
-    """In HTML, where a label of any length or script wraps. Each has a name, and a figure to stand beside it."""
+    """Stacked bars in HTML, where names of any length or script wrap. A label is a name and a figure."""
     longest = max(map(sum, zip(*series.values(), strict=True)), default=0) or 1
     rows = [
         (*label, [100 * each / longest for each in values])
@@ -63,7 +64,7 @@ def funnel(rows: RowCounts) -> Markup:
 
 
 def classes(weights: ClassWeights) -> Markup:
-    """The largest and the smallest."""
+    """Bars of the largest and the smallest classes."""
     order = sorted(range(len(weights.labels)), key=lambda number: -weights.counts["train"][number])
     shown = order if len(order) <= CLASSES_SHOWN else order[: CLASSES_SHOWN // 2] + order[-CLASSES_SHOWN // 2 :]
     values = weights.pos_weight or weights.weights

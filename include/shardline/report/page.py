@@ -7,6 +7,7 @@ from tokenizers import Tokenizer
 
 from shardline.catalog.comparing import compare
 from shardline.catalog.manifest import Manifest, RowCounts, StoredFile, Verdict
+from shardline.catalog.verifying import read_tokenizer_file
 from shardline.catalog.version import Version
 from shardline.report import charts
 from shardline.report.rendering import render
@@ -24,11 +25,10 @@ def render_report(version: Version, previous: Manifest | None) -> str:
     cut = sum(unit.tokens.truncated for unit in units) / manifest.rows.kept
     plots = {"From records read to rows kept": charts.funnel(manifest.rows)}
     if weights:
-        part = f", {charts.CLASSES_SHOWN} largest and smallest" * (len(weights.labels) > charts.CLASSES_SHOWN)
+        part = f", {charts.CLASSES_SHOWN} largest and smallest" if len(weights.labels) > charts.CLASSES_SHOWN else ""
         plots[f"Classes and weights{part}"] = charts.classes(weights)
-    plots["Tokens an example" + f": {cut:.1%} reach the limit" * bool(weights)] = charts.lengths(
-        units, manifest.max_length
-    )
+    at_limit = f": {cut:.1%} reach the limit" if cut or manifest.label_scope == "row" else ""
+    plots[f"Tokens an example{at_limit}"] = charts.lengths(units, manifest.max_length)
     if len({unit.day for unit in units if unit.day}) > 1:
         plots["Rows a day"] = charts.rows_by_day(units)
         plots["Drift: mean tokens an example"] = charts.length_by_day(units)
@@ -36,7 +36,8 @@ def render_report(version: Version, previous: Manifest | None) -> str:
             plots["Drift: share of the largest classes, %"] = charts.classes_by_day(units, weights.labels)
 
     shard = min(manifest.shards[-3:], key=lambda each: each.bytes if each.rows >= _EXAMPLES else float("inf"))
-    tokenizer = Tokenizer.from_buffer(store.read(f"{manifest.tokenizer.folder}/tokenizer.json"))
+    tokenizer = Tokenizer.from_buffer(read_tokenizer_file(store, manifest.tokenizer, "tokenizer.json"))
+    rows = decode_table(version.read(shard))[:_EXAMPLES].to_pylist()
     return render(
         "report.html",
         m=manifest,
@@ -48,7 +49,7 @@ def render_report(version: Version, previous: Manifest | None) -> str:
         plots=plots,
         rejects=some_rejects(store, manifest.rejects),
         reject_count=sum(file.rows for file in manifest.rejects),
-        examples=examples_of(decode_table(version.read(shard))[:_EXAMPLES].to_pylist(), tokenizer, version.labels),
+        examples=examples_of(rows, manifest, tokenizer, version.labels),
     )
 
 

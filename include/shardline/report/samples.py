@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from tokenizers import Tokenizer
 
 from shardline.catalog.manifest import StoredFile
+from shardline.spec.shard_schema import IGNORED, LABEL_ROLES, ShardColumn, ShardSchema
 from shardline.storage import Store
 from shardline.storage.arrow_files import decode_table
 
@@ -24,31 +25,52 @@ class Token(NamedTuple):
     id: int
     special: bool
     trained: bool
+    label: str | None
+    """Its class, if it has one of its own."""
 
 
 class Example(NamedTuple):
+    """One sequence of a row."""
+
     tokens: list[Token]
     length: int
     labels: list[str]
+    """Those of the whole row."""
+    column: str | None
+    """Which sequence it is, if a row has several."""
 
 
-def examples_of(rows: Iterable[Mapping[str, Any]], tokenizer: Tokenizer, classes: Sequence[str]) -> list[Example]:
+def examples_of(
+    rows: Iterable[Mapping[str, Any]], schema: ShardSchema, tokenizer: Tokenizer, classes: Sequence[str]
+) -> list[Example]:
+    """Each sequence of each stored row."""
     specials = {number for number, token in tokenizer.get_added_tokens_decoder().items() if token.special}
-    examples = []
+    label_columns, sequences, examples = schema.columns_of(*LABEL_ROLES), schema.sequences, []
     for row in rows:
-        ids, labels = row["input_ids"], row.get("labels", row["input_ids"])
-        shown = ids[:TOKENS_SHOWN]
-        tokens = [
-            Token(text, each, each in specials, not classes and labels[position] >= 0)
-            for position, (each, text) in enumerate(zip(shown, _texts(shown, tokenizer), strict=True))
-        ]
-        numbers = (labels if isinstance(labels, list) else [labels]) if classes else []
-        examples.append(Example(tokens, len(ids), [classes[number] for number in numbers]))
+        labels = [text for each in label_columns if each.per != "token" for text in _labels(each, row, classes)]
+        for sequence in sequences:
+            ids = row[sequence.name]
+            shown = [each for each in ids[:TOKENS_SHOWN] if each != IGNORED]
+            column = next((each for each in label_columns if sequence.name in (each.name, each.follows)), None)
+            values = row[column.name] if column and column.follows and column.stored else shown
+            tokens = []
+            for each, text, value in zip(shown, _texts(shown, tokenizer), values, strict=False):
+                trained = column is not None and value != IGNORED
+                label = classes[value] if trained and column and column.role == "classes" else None
+                tokens.append(Token(text, each, each in specials, trained, label))
+            examples.append(Example(tokens, len(ids), labels, sequence.name if len(sequences) > 1 else None))
     return examples
 
 
+def _labels(column: ShardColumn, row: Mapping[str, Any], classes: Sequence[str]) -> list[str]:
+    values = [row[column.name]] if column.per == "row" else row[column.name]
+    if column.role == "classes":
+        return [classes[number] for number in values]
+    return [f"{value:g}" if isinstance(value, float) else str(value) for value in values]
+
+
 def _texts(ids: Sequence[int], tokenizer: Tokenizer) -> list[str]:
-    """One for each token. Of tokens that share a character, the last has all their text and the others none."""
+    """The text of each token. Of tokens that share a character, the last has all their text and the others none."""
     byte_level = type(tokenizer.decoder).__name__ == "ByteLevel"
     texts: list[str] = []
     held: list[int] = []

@@ -37,13 +37,18 @@ class ShardColumn(Frozen):
     stored: bool = True
     """If not, it is a copy of the column that it follows."""
 
+    @property
+    def is_next_token(self) -> bool:
+        """Whether each value is predicted from the tokens before its place, so that a sequence's first has no loss."""
+        return self.role == "targets" and self.follows is not None
+
 
 class ShardSchema(Frozen):
     columns: list[ShardColumn]
     hub_task: str
     """What the Hugging Face Hub calls the task."""
     examples_continue: bool = False
-    """A long example goes on in further rows, and ends with the end token."""
+    """A long example goes on in further rows."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -62,8 +67,13 @@ class ShardSchema(Frozen):
         return [column for column in self.columns if column.stored]
 
     @property
+    def model_columns(self) -> list[ShardColumn]:
+        """Those that batches are made from."""
+        return [column for column in self.columns if column.role != "kept"]
+
+    @property
     def sequences(self) -> list[ShardColumn]:
-        """The columns whose tokens count: each has a length of its own."""
+        """The columns whose tokens count: each has a length of its own, of at most `max_length`."""
         return [column for column in self.columns if column.per == "token" and not column.follows]
 
     @property
@@ -77,6 +87,11 @@ class ShardSchema(Frozen):
     @property
     def multi_label(self) -> bool:
         return any(column.per == "label" for column in self.columns)
+
+    @property
+    def rows_can_be_ignored(self) -> bool:
+        """Whether labels that are IGNORED keep a row out of every loss."""
+        return self.label_column is not None and not (self.multi_label or self.columns_of("values"))
 
     def columns_of(self, *roles: Role) -> list[ShardColumn]:
         return [column for column in self.columns if column.role in roles]

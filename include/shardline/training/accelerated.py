@@ -41,7 +41,9 @@ class PreparedLoader(DataLoaderStateMixin):  # type: ignore[misc]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         trains = self.loader.split == "train" and torch.is_grad_enabled()
-        even = not trains and not self.loader.version.manifest.packed
+        manifest = self.loader.version.manifest
+        even, ids = not trains and not manifest.packed, manifest.sequences[0].name
+        # accelerate has no public list of what it prepared.
         # Only now, since schedulers may have been prepared apart, or be for a `DataLoader` that trains.
         if trains or not self._accelerator._dataloaders:
             for scheduler in self._accelerator._schedulers:
@@ -50,7 +52,7 @@ class PreparedLoader(DataLoaderStateMixin):  # type: ignore[misc]
         try:
             for step in self.loader.prepared_steps(even):
                 # `gather_for_metrics` cuts to `remainder` only at what it takes for the end, where `accumulate` syncs.
-                cuts = even and step.rows != len(step.batch["input_ids"]) * self._accelerator.num_processes
+                cuts = even and step.rows != len(step.batch[ids]) * self._accelerator.num_processes
                 self.end_of_dataloader, self.remainder = step.is_last or cuts, step.rows if cuts else -1
                 yield send_to_device(step.batch, self._accelerator.device)
         finally:

@@ -1,67 +1,33 @@
-"""Rows to batches. Padding goes by position, never by token value, so an end token that also pads is trained."""
+"""Rows to batches, by the columns that a version declares."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.util import find_spec
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, override
+from typing import Any, override
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardline.catalog.manifest import Manifest
 from shardline.catalog.version import Version
-from shardline.spec.shard_schema import IGNORED
-from shardline.training.flattening import BY_TOKEN, boundaries
-
-Batch = dict[str, Any]
-"""NumPy arrays and, for packed rows, the longest length as an integer."""
-_Tokens = dict[str, tuple[NDArray[Any], int]]
-"""Each column's values, end to end, and what it is padded with."""
-MODEL_COLUMNS = ("input_ids", "token_type_ids", "labels", "seq_lengths")
-_MOST_STORED_CLASSES = 1000
-_SET_UP = "set the trainer up with **shardline.for_trainer(uri, args)"
-
-
-def keeps_label_ids(version: Version) -> bool:
-    """Whether multi-hot labels would dwarf the rows, and so are made only as each row is read."""
-    return version.manifest.multi_label and len(version.labels) > _MOST_STORED_CLASSES
-
-
-class Examples(NamedTuple):
-    longest: int
-    endings: frozenset[int]
-    """The tokens that they end with, unless they have `full` tokens or more. Empty if that may be any."""
-    full: int
-
-    def are_whole(self, ids: NDArray[Any], sizes: NDArray[Any]) -> bool:
-        if len(ids) != sizes.sum():
-            return False
-        return not self.endings or self.endings.issuperset(ids[sizes.cumsum() - 1][sizes < self.full].tolist())
-
-
-def _examples_of(manifest: Manifest) -> Examples:
-    stats = [unit.tokens for unit in manifest.units if unit.tokens.examples]
-    rounded = max(length for each in stats for length in each.lengths)  # down, to two digits
-    is_known = not (manifest.kind == "text" and manifest.packed) and all(each.endings for each in stats)
-    endings = frozenset(token for each in stats for token in each.endings if is_known)
-    full = manifest.max_length - (manifest.kind == "text")  # a document's row may have given one token to the next
-    return Examples(min(manifest.max_length, rounded + rounded // 10), endings, full)
+from shardline.spec.shard_schema import IGNORED, SEQ_LENGTHS, TOKEN_TYPE_IDS, ShardColumn, ShardSchema
+from shardline.training.columns import as_multi_hot, batch_dtype, late_classes, multi_hot
+from shardline.training.flattening import boundaries, flattened
+from shardline.training.padding import Batch, Bounds, padded
+from shardline.training.row_check import SET_UP, RowCheck, row_check_of
 
 
 @dataclass(frozen=True)
 class Collator:
     """A `data_collator` for `Trainer` or a `collate_fn` for `DataLoader`, for any kind of dataset."""
 
-    pad_id: int
-    has_classes: bool
+    schema: ShardSchema = field(hash=False)
     pad_to_multiple_of: int = 1
-    packed: bool = False
     hot_classes: int = 0
     """If set, lists of label ids become multi-hot rows of this width."""
-    examples: Examples | None = None
-    """If set, rows that cannot be made of these are refused."""
+    check: RowCheck | None = None
 
     @classmethod
     def of(cls, version: Version, pad_to_multiple_of: int = 1) -> Collator:
@@ -71,14 +37,21 @@ class Collator:
     def for_arrays(cls, version: Version, pad_to_multiple_of: int = 1) -> Collator:
         """For `batches`, which needs no PyTorch."""
         manifest = version.manifest
-        hot_classes = len(version.labels) * keeps_label_ids(version)
-        examples = None if version.labels else _examples_of(manifest)
-        return cls(
-            manifest.tokenizer.pad_id, bool(version.labels), pad_to_multiple_of, manifest.packed, hot_classes, examples
-        )
+        # Not the whole manifest, which would be pickled for each worker.
+        schema = ShardSchema(**{name: getattr(manifest, name) for name in ShardSchema.model_fields})
+        return cls(schema, pad_to_multiple_of, late_classes(manifest), row_check_of(manifest))
+
+    @cached_property
+    def packed(self) -> bool:
+        return self.schema.packed
+
+    @cached_property
+    def _columns(self) -> list[ShardColumn]:
+        """Token types pass even if they are not declared, since users add them for models that ask for them."""
+        return list({column.name: column for column in (TOKEN_TYPE_IDS, *self.schema.model_columns)}.values())
 
     def watch(self) -> Collator:
-        """The batches may be made in a `DataLoader`'s workers, while the model is in this process."""
+        """Has this process's model checked for packing, even if the batches are made in a `DataLoader`'s workers."""
         if self.packed and find_spec("torch"):
             from shardline.training import model_watch
 
@@ -87,137 +60,90 @@ class Collator:
 
     @override
     def __getstate__(self) -> dict[str, Any]:
-        """Workers are starting, perhaps for another model than the last."""
+        """Watches again: it is pickled as workers start, perhaps for another model than the last."""
         return vars(self.watch())
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        """A row with no tokens only holds a place, and is left out."""
-        if self.packed and "seq_lengths" not in rows[0]:
+        """A batch of tensors. A row with no tokens only holds a place, and is left out."""
+        has_lengths = SEQ_LENGTHS.name in rows[0]
+        if self.packed and not has_lengths:
             raise ValueError(
                 "These packed rows have lost seq_lengths, so attention would cross from one example to the next. "
-                f"Give TrainingArguments remove_unused_columns=False, or {_SET_UP}."
+                f"Give TrainingArguments remove_unused_columns=False, or {SET_UP}."
             )
-        names, real = (
-            [name for name in MODEL_COLUMNS if name in rows[0]],
-            [row for row in rows if len(row["input_ids"])],
-        )
-        cells = {name: [np.asarray(row[name]) for row in real or rows[:1]] for name in names}
-        if real and self.examples:
-            self._require_as_stored(cells, self.examples)
-        if self.hot_classes and "labels" in cells:
-            cells["labels"] = [as_multi_hot(labels, self.hot_classes) for labels in cells["labels"]]
+        inputs = [column.name for column in self.schema.sequences if column.role == "tokens"]
+        if lost := [name for name in inputs if name not in rows[0]]:
+            raise ValueError(
+                f"These rows have lost {lost[0]}. Give TrainingArguments remove_unused_columns=False, or {SET_UP}."
+            )
+        real = [row for row in rows if len(row[inputs[0]]) or any(len(row[name]) for name in inputs)]
+        cells = {
+            column.name: self._cells(column, real or rows[:1]) for column in self._columns if column.name in rows[0]
+        }
+        if real and self.check:
+            self.check.require_as_stored(cells, has_lengths)
         columns = {name: pa.array(each if each[0].ndim else np.array(each)) for name, each in cells.items()}
         (batch,) = self.batches(columns, [len(real)])
         return as_tensors(batch if real else self.filler(batch))
 
-    def _require_as_stored(self, cells: Mapping[str, list[NDArray[Any]]], examples: Examples) -> None:
-        ids = cells["input_ids"]
-        lengths = cells.get("seq_lengths") or [np.array([len(each)]) for each in ids]
-        if ("seq_lengths" in cells) != self.packed or max(each.max() for each in lengths) > examples.longest:
-            harm = "were packed again, which loses the bounds of their examples"
-        elif not all(map(examples.are_whole, ids, lengths, strict=True)):
-            harm = "were cut, which loses their ends"
-        else:
-            return
-        raise ValueError(
-            f"These rows {harm}. TRL does that by its max_length and packing: {_SET_UP}. "
-            "For shorter rows, build the dataset with a lower tokenizer.max_length."
-        )
+    def _cells(self, column: ShardColumn, rows: Sequence[Mapping[str, Any]]) -> list[NDArray[Any]]:
+        name = column.name
+        if column.per == "label" and self.hot_classes:
+            return [as_multi_hot(row[name], self.hot_classes) for row in rows]
+        dtype = np.dtype(batch_dtype(column)) if column.per == "token" else None  # an empty list has no type of its own
+        return [np.asarray(row[name], dtype) for row in rows]
 
     def batches(self, columns: Mapping[str, pa.Array], sizes: Sequence[int]) -> list[Batch]:
-        """Consecutive rows of Arrow columns as batches of the given sizes, in NumPy."""
-        tokens, labels = self._by_token(columns), self._by_row(columns)
-        lengths = np.diff(columns["input_ids"].offsets)[: sum(sizes)]
+        """Consecutive rows of Arrow columns as batches of the given sizes, in NumPy. Absent columns are left out."""
         bounds = list(pairwise(accumulate(sizes, initial=0)))
-        if "seq_lengths" in columns:
-            offsets, batches = np.append(0, np.cumsum(lengths)), []
-            for start, stop in bounds:
-                own = {name: (ids[offsets[start] : offsets[stop]], padding) for name, (ids, padding) in tokens.items()}
-                batches.append(
-                    self._flat(own, columns["seq_lengths"][start:stop].flatten().to_numpy().astype(np.int64))
-                )
-        else:
-            batches = self._padded(tokens, lengths, bounds)
-        if labels is None:
-            return batches
-        return [{"labels": labels[start:stop]} | batch for (start, stop), batch in zip(bounds, batches, strict=True)]
+        batches: list[Batch] = [{} for _ in bounds]
+        for column in self._columns:
+            if column.per in ("row", "label") and (name := column.name) in columns:
+                values = self._by_row(column, columns[name])
+                for batch, (start, stop) in zip(batches, bounds, strict=True):
+                    batch[name] = values[start:stop]
+        for sequence in self.schema.sequences:
+            if sequence.name in columns:
+                for batch, part in zip(batches, self._by_token(sequence, columns, bounds), strict=True):
+                    batch |= part
+        return batches
 
     def filler(self, empty: Batch) -> Batch:
-        """One row in place of none. It has no gradient, but lets a rank take the step with the others."""
+        """One row in place of none, so that a rank can take the step with the others. Its labels are IGNORED."""
+        fill = {column.name: IGNORED if column.padding is None else column.padding for column in self._columns}
         # Attended to, since a mean over no tokens is NaN, and so would its gradient be.
-        fill = {"input_ids": self.pad_id, "labels": IGNORED, "attention_mask": 1}
-        bounds = boundaries(np.array([empty["input_ids"].shape[1]])) if self.packed else {}
+        fill |= {column.attention_mask: 1 for column in self._columns if column.attention_mask}
+        bounds = boundaries(np.array([self.pad_to_multiple_of])) if self.packed else {}
         return {
-            name: bounds[name] if name in bounds else np.full((1, *each.shape[1:]), fill.get(name, 0), each.dtype)
+            name: bounds[name] if name in bounds else np.full((1, *each.shape[1:]), fill[name], each.dtype)
             for name, each in empty.items()
         }
 
-    def width(self, length: int) -> int:
-        return -(-max(length, 1) // self.pad_to_multiple_of) * self.pad_to_multiple_of
-
-    def _padded(self, tokens: _Tokens, lengths: NDArray[Any], bounds: Sequence[tuple[int, int]]) -> list[Batch]:
-        """All batches are padded in one array, since a small one costs more in calls to NumPy than in copying."""
-        listed = lengths.tolist()
-        shapes = [(stop - start, self.width(max(listed[start:stop], default=0))) for start, stop in bounds]
-        sizes, widths = np.array(shapes).T
-        runs = np.column_stack([lengths, widths.repeat(sizes) - lengths])
-        filled = np.tile([True, False], len(lengths)).repeat(runs.ravel())
-        arrays = {}
-        for name, (values, padding) in tokens.items():
-            arrays[name] = np.full(len(filled), padding, np.int64)
-            arrays[name][filled] = values[: lengths.sum()]
-        arrays["attention_mask"] = filled.astype(np.int64)
-        spans = pairwise(accumulate((sizes * widths).tolist(), initial=0))
-        return [
-            {name: each[start:stop].reshape(shape) for name, each in arrays.items()}
-            for (start, stop), shape in zip(spans, shapes, strict=True)
-        ]
-
-    def _flat(self, tokens: _Tokens, lengths: NDArray[np.int64]) -> Batch:
-        """All sequences in one row. Its padding is one more sequence."""
-        total = int(lengths.sum())
-        (batch,) = self._padded(tokens, np.array([total] if total else [], np.int64), [(0, min(total, 1))])
-        del batch["attention_mask"]  # given one, `transformers` would not look for the boundaries
-        if not total:
-            bounds = boundaries(lengths)
-            return batch | bounds | {name: bounds[name].reshape(batch["input_ids"].shape) for name in BY_TOKEN}
-        batch["labels"][0, np.cumsum(lengths) - lengths] = IGNORED
-        padding = self.width(total) - total
-        return batch | boundaries(np.append(lengths, padding) if padding else lengths)
-
-    def _by_token(self, columns: Mapping[str, pa.Array]) -> _Tokens:
-        def flat(name: str) -> NDArray[np.int64]:
-            return columns[name].flatten().to_numpy().astype(np.int64)
-
-        tokens = {"input_ids": (flat("input_ids"), self.pad_id)}
-        if "token_type_ids" in columns:
-            tokens["token_type_ids"] = flat("token_type_ids"), 0
-        if not self.has_classes:
-            tokens["labels"] = flat("labels" if "labels" in columns else "input_ids"), IGNORED
-        return tokens
-
-    def _by_row(self, columns: Mapping[str, pa.Array]) -> NDArray[Any] | None:
-        if not self.has_classes or (labels := columns.get("labels")) is None:
-            return None
-        if pa.types.is_integer(labels.type):
-            return np.array(labels, np.int64)
+    def _by_row(self, column: ShardColumn, labels: pa.Array) -> NDArray[Any]:
+        if not pa.types.is_nested(labels.type):
+            return np.array(labels, batch_dtype(column))
         if self.hot_classes and pa.types.is_integer(labels.type.value_type):
             return multi_hot(labels, self.hot_classes)
         return np.array(labels.flatten(), np.float32).reshape(len(labels), -1 if len(labels) else labels.type.list_size)
 
-
-def multi_hot(labels: pa.ListArray, classes: int) -> NDArray[np.float32]:
-    hot = np.zeros((len(labels), classes), np.float32)
-    hot[np.repeat(np.arange(len(labels)), np.diff(labels.offsets)), labels.flatten()] = 1
-    return hot
-
-
-def as_multi_hot(labels: Any, classes: int) -> NDArray[np.float32]:
-    """One row's labels, whether they are still ids or have been made multi-hot already."""
-    values = np.asarray(labels)
-    if len(values) == classes and values.max() <= 1:
-        return values.astype(np.float32)
-    return multi_hot(pa.array([values.astype(np.int64)]), classes)[0]
+    def _by_token(self, sequence: ShardColumn, columns: Mapping[str, pa.Array], bounds: Bounds) -> list[Batch]:
+        """For each batch: a sequence, the columns that follow it, and its mask or its boundaries."""
+        followers = [column for column in self._columns if column.follows == sequence.name]
+        next_tokens = [column.name for column in followers if column.is_next_token]
+        tokens = {}
+        for column in (sequence, *followers):
+            if column.name in columns or column.is_next_token:  # unless they are given, those are the tokens themselves
+                values = columns.get(column.name, columns[sequence.name]).flatten().to_numpy(zero_copy_only=False)
+                tokens[column.name] = values.astype(batch_dtype(column)), column.padding or 0
+        lengths = np.diff(columns[sequence.name].offsets)[: bounds[-1][1]]
+        if not self.packed:
+            return padded(tokens, lengths, bounds, self.pad_to_multiple_of, sequence.attention_mask)
+        offsets, batches = np.append(0, np.cumsum(lengths)), []
+        for start, stop in bounds:
+            own = {name: (ids[offsets[start] : offsets[stop]], padding) for name, (ids, padding) in tokens.items()}
+            sizes = columns[SEQ_LENGTHS.name][start:stop].flatten().to_numpy().astype(np.int64)
+            batches.append(flattened(own, sizes, self.pad_to_multiple_of, next_tokens))
+        return batches
 
 
 def as_tensors(batch: Batch) -> dict[str, Any]:

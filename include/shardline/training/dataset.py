@@ -6,7 +6,6 @@ from functools import partial
 from itertools import accumulate
 from typing import Any, override
 
-import pyarrow as pa
 from datasets import (
     ClassLabel,
     Dataset,
@@ -20,14 +19,14 @@ from datasets import (
 )
 from datasets.table import MemoryMappedTable, concat_tables
 
-from shardline.catalog.manifest import Shard
+from shardline.catalog.manifest import Manifest, Shard
 from shardline.catalog.version import Version
 from shardline.errors import DatasetError
 from shardline.frozen import key_of
-from shardline.training.collators import as_multi_hot, keeps_label_ids
+from shardline.training.columns import as_multi_hot, late_classes, training_rows, training_schema
 from shardline.training.ranks import open_for_all_ranks
 from shardline.training.resampling import resampled_rows, resampling_of
-from shardline.training.shard_cache import LocalShards, training_rows
+from shardline.training.shard_cache import LocalShards
 from shardline.training.wrappers import refuse_dealt_out_stream
 
 _in_use: dict[str, LocalShards] = {}
@@ -69,22 +68,26 @@ def _load_slices(version: Version, expression: str, resample: bool) -> Dataset:
         raise DatasetError(f"Cannot load the split {expression!r} of version {version.id}: {error}") from None
     parts = [_load_slice(version, each.splitname, each.from_ or 0, each.to, resample) for each in slices]
     dataset = parts[0] if len(parts) == 1 else concatenate_datasets(parts)
-    if keeps_label_ids(version):
-        dataset.set_transform(partial(_with_multi_hot, len(version.labels)))
+    if classes := late_classes(version.manifest):
+        dataset.set_transform(partial(_with_multi_hot, _class_column(version.manifest), classes))
     return dataset
 
 
-def _with_multi_hot(classes: int, batch: dict[str, Any]) -> dict[str, Any]:
-    if "labels" not in batch:
+def _class_column(manifest: Manifest) -> str:
+    return manifest.columns_of("classes")[0].name
+
+
+def _with_multi_hot(name: str, classes: int, batch: dict[str, Any]) -> dict[str, Any]:
+    if name not in batch:
         return batch
-    return batch | {"labels": [as_multi_hot(labels, classes).tolist() for labels in batch["labels"]]}
+    return batch | {name: [as_multi_hot(labels, classes).tolist() for labels in batch[name]]}
 
 
 def _load_slice(version: Version, split: str, start: int, stop: int | None, resample: bool) -> Dataset:
     shards = version.shards(split)
     if resampling := resampling_of(version, split, resample):
         whole = _mapped(version, split, shards)
-        plan = resampled_rows(whole.data["labels"].to_numpy(), resampling)
+        plan = resampled_rows(whole.data[_class_column(version.manifest)].to_numpy(), resampling)
         return whole.select(plan[start:stop], keep_in_memory=True)
     starts = list(accumulate((shard.rows for shard in shards), initial=0))
     stop = max(start, starts[-1] if stop is None else stop)
@@ -97,15 +100,17 @@ def _load_slice(version: Version, split: str, start: int, stop: int | None, resa
 def _mapped(version: Version, split: str, shards: list[Shard]) -> Dataset:
     key = key_of(version.id, split, shards)
     _in_use[key] = LocalShards(version, shards, workspace=key)
+    # Not `Dataset.from_file`, which hashes each table and takes ten times as long.
     table = concat_tables([MemoryMappedTable.from_file(str(path)) for path in _in_use[key].paths])
-    info = DatasetInfo(features=_features(version, table.schema), dataset_name=version.manifest.name)
+    info = DatasetInfo(features=_features(version.manifest), dataset_name=version.manifest.name)
     return Dataset(table, info, split=split, fingerprint=key)
 
 
-def _features(version: Version, schema: pa.Schema) -> Features:
-    features = Features.from_arrow_schema(schema)
-    if version.labels and not version.manifest.multi_label:
-        features["labels"] = ClassLabel(names=version.labels)
+def _features(manifest: Manifest, always_multi_hot: bool = False) -> Features:
+    features = Features.from_arrow_schema(training_schema(manifest, always_multi_hot))
+    for column in manifest.columns_of("classes"):
+        if column.per == "row":  # a `ClassLabel` refuses the -100 of a token that has no class
+            features[column.name] = ClassLabel(names=list(manifest.labels))
     return features
 
 
@@ -114,23 +119,12 @@ def _stream(version: Version, split: str, resample: bool) -> IterableDataset:
         raise DatasetError(
             "A resampled split cannot be streamed by load. Use Loader or for_trainer, or pass resample=False."
         )
-    manifest, ids = version.manifest, pa.list_(pa.int32())
-    stored = {"input_ids": ids, "attention_mask": pa.list_(pa.int8())}
-    stored |= {"labels": ids} if manifest.kind == "text" and not manifest.packed else {}
-    label = (
-        pa.list_(pa.float32(), len(version.labels)) if manifest.multi_label else pa.int64() if version.labels else ids
-    )
-    known = {"input_ids": ids, "seq_lengths": ids, "token_type_ids": pa.list_(pa.int8()), "labels": label}
-    stored |= {
-        name: known.get(name, pa.list_(pa.string()) if manifest.packed else pa.string())
-        for name in (each.name for each in manifest.stored_columns)
-    }
     arguments = {"version": version, "shards": version.shards(split), "guard": _Guard()}
-    return IterableDataset.from_generator(_rows, _features(version, pa.schema(stored)), arguments)
+    return IterableDataset.from_generator(_rows, _features(version.manifest, always_multi_hot=True), arguments)
 
 
 class _Guard:
-    """Travels with a stream, whatever is made of it, to look at its reader here or as it leaves for a worker."""
+    """Refuses a stream that accelerate divides. It checks when the stream is read, and when pickled for a worker."""
 
     def check(self) -> None:
         refuse_dealt_out_stream()
@@ -142,8 +136,9 @@ class _Guard:
 
 def _rows(version: Version, shards: list[Shard], guard: _Guard) -> Iterator[dict[str, Any]]:
     guard.check()
-    classes = len(version.labels) * keeps_label_ids(version)
+    classes = late_classes(version.manifest)
+    name = _class_column(version.manifest) if classes else None
     for shard in shards:
         for batch in training_rows(version, shard).to_batches(1000):
             for row in batch.to_pylist():
-                yield row | {"labels": as_multi_hot(row["labels"], classes)} if classes else row
+                yield row | {name: as_multi_hot(row[name], classes)} if name else row

@@ -28,7 +28,9 @@ class EpochRows(Dataset):  # type: ignore[misc]
             shares = (partitioning.share_of(places[-left:], rank, world) for rank in range(world))
             filled = (np.pad(each, (0, rank_rows - len(each)), constant_values=_NO_ROW) for each in shares)
             places = np.concatenate([places[:-left], *filled])
-        super().__init__(pa.table({"input_ids": places}), fingerprint=key_of(windows.version.id, seed, len(places)))
+        # Under the name of a column of tokens, by which TRL knows that the rows are tokenized.
+        table = pa.table({windows.version.manifest.sequences[0].name: places})
+        super().__init__(table, fingerprint=key_of(windows.version.id, seed, len(places)))
         self._reader = _Reader(windows, Batching(seed, True, False, False, partitioning.WINDOW_SHARDS, 1, 0))
         self.set_transform(self._reader)
 
@@ -47,7 +49,8 @@ class _Reader:
         return vars(self) | {"_opened": {}}
 
     def __call__(self, batch: dict[str, list[int]]) -> dict[str, list[Any]]:
-        places = np.array(batch["input_ids"])
+        sequences = [column.name for column in self._windows.version.manifest.sequences]
+        places = np.array(batch[sequences[0]])
         shards = self._windows.of_epoch(self._batching, self.epoch)
         starts = np.cumsum([0, *(self._windows.shard_rows[each].sum() for each in shards)])
         wanted = np.where(places == _NO_ROW, starts[-1] - 1, places)
@@ -57,13 +60,13 @@ class _Reader:
             tables.append(window.take(order[wanted[numbers == number] - starts[number]]))
         table = pa.concat_tables(tables).take(np.argsort(np.argsort(numbers, kind="stable")))
         rows = {name: list(table[name].to_numpy()) for name in table.column_names}
-        rows["input_ids"] = [
-            ids[: 0 if place == _NO_ROW else None] for ids, place in zip(rows["input_ids"], places, strict=True)
-        ]
+        for name in sequences:
+            rows[name] = [ids[:0] if place == _NO_ROW else ids for ids, place in zip(rows[name], places, strict=True)]
         return rows
 
     def _window(self, shards: list[Rows], number: int) -> tuple[Window, Rows]:
-        """The next one is fetched meanwhile, by a thread that a forked worker would wait for in vain."""
+        """A window and the order of its rows. A thread fetches the next one meanwhile."""
+        # Keyed by process, since a forked worker does not have its parent's thread and would wait for ever.
         keys = [(self.epoch, each, os.getpid()) for each in (number, number + 1) if each < len(shards)]
         if list(self._opened) != keys:
             pool = ThreadPoolExecutor(1)
@@ -75,4 +78,4 @@ class _Reader:
 
     def _open(self, shards: Rows, epoch: int, number: int) -> tuple[Window, Rows]:
         window = self._windows.open(shards)
-        return window, partitioning.order_of(len(window.lengths), self._batching, epoch, number)
+        return window, partitioning.order_of(len(window.row_of), self._batching, epoch, number)

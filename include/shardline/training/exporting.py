@@ -1,14 +1,16 @@
 """A version as files that need no Shardline."""
 
-import hashlib
 import struct
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
+from shardline.catalog.manifest import Manifest
+from shardline.catalog.verifying import read_tokenizer_file
 from shardline.catalog.version import Version
 from shardline.errors import AccessError, DatasetError
+from shardline.spec.shard_schema import SEQ_LENGTHS
 from shardline.storage.arrow_files import decode_table
 
 _MEGATRON_MAGIC = b"MMIDIDX\x00\x00"
@@ -17,8 +19,12 @@ _MEGATRON_TYPES: dict[type, int] = {np.uint16: 8, np.int32: 4}
 
 def export(version: Version, folder: Path, megatron: bool) -> None:
     """The folder appears whole or not at all, with the manifest, class weights and tokenizer beside the data."""
-    if megatron and version.manifest.kind != "text":
-        raise DatasetError(f"Megatron's format is for text, and version {version.id} is {version.manifest.kind}.")
+    if megatron and not _is_running_text(version.manifest):
+        raise DatasetError(
+            f"Megatron's format is for text, in which every token is trained. It has no place for the columns of "
+            f"version {version.id}: {', '.join(each.name for each in version.manifest.model_columns)}. "
+            "Export it without --megatron."
+        )
     try:
         if folder.exists() and any(folder.iterdir()):
             raise AccessError(f"{folder} is not empty. Name a new folder.")
@@ -32,6 +38,12 @@ def export(version: Version, folder: Path, megatron: bool) -> None:
         raise AccessError(f"Cannot write {folder}: {error.strerror or error}. Name another folder.") from error
 
 
+def _is_running_text(manifest: Manifest) -> bool:
+    """Whether the rows are pieces of documents, with no labels but their own tokens."""
+    labels = manifest.label_column
+    return manifest.examples_continue and len(manifest.sequences) == 1 and labels is not None and not labels.stored
+
+
 def _write_descriptions(version: Version, folder: Path) -> None:
     manifest = version.manifest
     (folder / "manifest.json").write_bytes(manifest.to_bytes())
@@ -41,14 +53,8 @@ def _write_descriptions(version: Version, folder: Path) -> None:
 
 
 def write_tokenizer(version: Version, folder: Path) -> None:
-    manifest = version.manifest
-    for name, digest in manifest.tokenizer.files.items():
-        data = version.store.read(key := f"{manifest.tokenizer.folder}/{name}")
-        if data is None or hashlib.sha256(data).hexdigest() != digest:
-            raise DatasetError(
-                f"{version.store.uri(key)} is missing, or is not the file that version {version.id} was built with. "
-                "Delete it if it is there, and build again to restore it."
-            )
+    for name in version.manifest.tokenizer.files:
+        data = read_tokenizer_file(version.store, version.manifest.tokenizer, name)
         # Named chat templates are found only in their subfolder. No name may lead out of the export.
         path = Path(folder, *(part for part in name.split("/") if part != ".."))
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -69,10 +75,10 @@ def _write_megatron(version: Version, folder: Path) -> None:
         with (folder / f"{split}.bin").open("wb") as data:
             for shard in version.shards(split):
                 table = decode_table(version.read(shard)).combine_chunks()
-                rows = table["input_ids"].chunk(0)
+                rows = table[version.manifest.sequences[0].name].chunk(0)
                 ids = rows.flatten().to_numpy()
                 packed = version.manifest.packed
-                ends = np.cumsum(table["seq_lengths"].chunk(0).flatten() if packed else np.diff(rows.offsets))
+                ends = np.cumsum(table[SEQ_LENGTHS.name].chunk(0).flatten() if packed else np.diff(rows.offsets))
                 lengths.append(np.diff(ends[ids[ends - 1] == ids[-1]], prepend=0))  # a shard ends in the end token
                 data.write(ids.astype(dtype).tobytes())
         sizes = np.concatenate(lengths)

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from shardline.catalog.version import Version
 from shardline.errors import DatasetError
+from shardline.training.columns import batch_dtype
 from shardline.training.loader import Loader
 
 
@@ -17,30 +18,31 @@ def tf_dataset(
 ) -> tf.data.Dataset:
     """Padded `(inputs, labels)` batches. Each pass is the next `epochs` epochs, up to `take` batches of each.
 
-    `options` are those of `Loader`. The labels of a language model are not shifted.
+    `options` are those of `Loader`. The labels of a language model are not shifted. Data with none gives only inputs.
     """
     loader = Loader(uri, version, numpy=True, **options)
     manifest = loader.version.manifest
     if manifest.packed:
         raise DatasetError("Keras models would let attention cross packed examples. Build the dataset without pack.")
-    passes = 0
+    specs = {}
+    for column in manifest.model_columns:
+        width = {"row": [], "label": [len(manifest.labels)]}.get(column.per, [None])
+        specs[column.name] = tf.TensorSpec([None, *width], batch_dtype(column))
+        if column.attention_mask:
+            specs[column.attention_mask] = tf.TensorSpec([None, None], tf.int64)
+    label, passes = manifest.label_column, 0
 
-    def batches() -> Iterator[tuple[Any, Any]]:
+    def labels_apart(batch: dict[str, Any]) -> Any:
+        return (batch, batch.pop(label.name)) if label else batch
+
+    def batches() -> Iterator[Any]:
         nonlocal passes
         for _ in range(epochs):
             loader.set_epoch(passes)
             passes += 1
-            for batch in islice(loader, take):
-                labels = batch.pop("labels")
-                yield batch, labels
+            yield from map(labels_apart, islice(loader, take))
 
-    tokens = tf.TensorSpec([None, None], tf.int64)
-    inputs = {"input_ids": tokens, "attention_mask": tokens} | {
-        n: tokens for n in (each.name for each in manifest.columns) if n == "token_type_ids"
-    }
-    classes = len(loader.version.labels)
-    label = tf.TensorSpec([None, classes], tf.float32) if manifest.multi_label else tf.TensorSpec([None], tf.int64)
-    return tf.data.Dataset.from_generator(batches, output_signature=(inputs, label if classes else tokens))
+    return tf.data.Dataset.from_generator(batches, output_signature=labels_apart(specs))
 
 
 def keras_class_weight(version: Version, resample: bool = True) -> dict[int, float]:

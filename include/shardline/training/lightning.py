@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from shardline.training import wrappers
@@ -16,10 +16,14 @@ _MOST_STEPS = 100_000
 
 def trainer_of(loader: Any) -> Any:
     """The `Trainer` that is calling, if it trains on `loader`."""
-    if "lightning" not in sys.modules and "pytorch_lightning" not in sys.modules:
+    modules = filter(None, map(sys.modules.get, ("lightning.pytorch", "pytorch_lightning")))
+    if not (kinds := tuple(module.Trainer for module in modules)):
         return None
-    trainer: Any = next((each.trainer for each in wrappers.callers() if wrappers.is_a(each, "_FitLoop")), None)
-    source = next((each for each in _sources(trainer) if each is loader or wrappers.reads(each, loader)), None)
+    trainer: Any = next((each for each in wrappers.callers() if issubclass(type(each), kinds)), None)
+    if trainer is None or trainer.state.fn != "fit":
+        return None
+    sources = _leaves(trainer.train_dataloader)
+    source = next((each for each in sources if each is loader or wrappers.reads(each, loader)), None)
     if source is None:
         return None
     if (trainer.ckpt_path or trainer.reload_dataloaders_every_n_epochs) and getattr(source, "num_workers", 0):
@@ -31,7 +35,7 @@ def trainer_of(loader: Any) -> Any:
 
 
 def steps_of_every_epoch(trainer: Any, batching: Batching, steps_of: Callable[[int], int]) -> int:
-    """Those of the shortest, after which Lightning ends each one. It would not validate after fewer."""
+    """The steps of the shortest epoch, after which Lightning ends each one. It would not validate after fewer."""
     epochs = trainer.max_epochs if (trainer.max_epochs or 0) > 0 else sys.maxsize
     counted = min(epochs, _EPOCHS_COUNTED if batching.rows else _EPOCHS_COUNTED_BY_READING)
     counts = list(map(steps_of, range(counted)))
@@ -47,14 +51,17 @@ def steps_of_every_epoch(trainer: Any, batching: Batching, steps_of: Callable[[i
 
 def progress_of(trainer: Any, steps_of: Callable[[int], int]) -> tuple[int, int]:
     """The loader's epoch, and how many of its steps are done. Beside a longer loader, it goes round several times."""
+    # Lightning has no public count of an epoch's batches that a checkpoint restores.
     epoch, done = trainer.current_epoch, trainer.fit_loop.epoch_loop.batch_progress.current.ready
-    if len(_sources(trainer)) > 1:
+    if len(_leaves(trainer.train_dataloader)) > 1:
         epoch *= math.ceil(min(trainer.num_training_batches, _MOST_STEPS) / max(1, steps_of(0)))
         while done >= steps_of(epoch) > 0:
             epoch, done = epoch + 1, done - steps_of(epoch)
     return epoch, done
 
 
-def _sources(trainer: Any) -> list[Any]:
-    combined = trainer and trainer.fit_loop._combined_loader
-    return [] if combined is None else list(combined.flattened)
+def _leaves(loaders: Any) -> list[Any]:
+    """The loaders in any nest of lists and dictionaries."""
+    if not isinstance(loaders, Mapping | list | tuple):
+        return [loaders]
+    return [leaf for each in (loaders.values() if isinstance(loaders, Mapping) else loaders) for leaf in _leaves(each)]

@@ -15,14 +15,15 @@ from shardline.frozen import key_of
 from shardline.spec.shard_schema import IGNORED
 from shardline.threads import ahead
 from shardline.training import lightning, partitioning, ranks, wrappers
-from shardline.training.collators import Batch, Collator, as_tensors
+from shardline.training.collators import Collator, as_tensors
+from shardline.training.padding import Batch, width_of
 from shardline.training.partitioning import Batching, Rows
 from shardline.training.progress import Position, Progress, Start, in_worker
 from shardline.training.ranks import Place
 from shardline.training.windows import Window, Windows
 
 _TOKENS_AT_ONCE = 1 << 18
-_NO_FILLER = "Multi-label data has no label that every loss ignores: give a batch_size of at least two rows a rank."
+_NO_FILLER = "This data has no label that every loss ignores: give a batch_size of at least two rows a rank."
 
 
 class Step(NamedTuple):
@@ -82,9 +83,10 @@ class Loader:
         self._open(ranks.open_for_all_ranks(uri, version))
 
         manifest = self.version.manifest
-        if absent := [name for name in self._keep if name not in manifest.spec["output"]["keep"]]:
+        kept = [column.name for column in manifest.columns_of("kept")]
+        if absent := [name for name in self._keep if name not in kept]:
             raise ValueError(f"This version has no column {absent[0]!r}. Add it to output.keep, and build again.")
-        if fill_empty and manifest.multi_label:
+        if fill_empty and not manifest.rows_can_be_ignored:
             raise ValueError(f"fill_empty cannot be used. {_NO_FILLER}")
         if batch_size and drop_last and not self._windows.resampling and len(self) == 0:
             raise ValueError(f"{split} has fewer than {batch_size} rows. Lower batch_size, or pass drop_last=False.")
@@ -101,7 +103,7 @@ class Loader:
 
     @property
     def version(self) -> Version:
-        """A job's ranks may have made their loaders before they could agree on `latest`."""
+        """The version being read. `latest` is agreed on here, since the process group may start after the loader."""
         if self._follows_latest and ranks.has_process_group() and not in_worker():
             self._follows_latest = False
             if (agreed := ranks.agreed_latest(self._windows.version)) and agreed is not self._windows.version:
@@ -129,7 +131,7 @@ class Loader:
         def of_window(number: int, shards: Rows) -> int:
             if self._batching.rows:
                 return partitioning.batch_count(int(self._windows.shard_rows[shards].sum()), self._batching)
-            return len(self._batches_of(np.concatenate(list(map(lengths_of, shards.tolist()))), epoch, number))
+            return len(self._batches_of(np.concatenate(list(map(lengths_of, shards.tolist())), axis=1), epoch, number))
 
         if epoch not in self._step_counts:
             self._step_counts[epoch] = sum(starmap(of_window, enumerate(self._windows.of_epoch(self._batching, epoch))))
@@ -162,7 +164,7 @@ class Loader:
 
     @override
     def __getstate__(self) -> dict[str, Any]:
-        """A `DataLoader`'s workers cannot see this process's group, nor who started them."""
+        """Checks the wrappers and settles the rank now, since a `DataLoader`'s workers can see neither."""
         wrappers.require_fit_wrappers(self)
         place = self._place() if ranks.has_process_group() and self.version else None
         self._collator.watch()
@@ -174,7 +176,7 @@ class Loader:
         return (step.batch for step in self._steps(start))
 
     def prepared_steps(self, even: bool) -> Iterator[Step]:
-        """For accelerate. It gathers results only if they are `even`: filled up with rows that have no label."""
+        """The steps for accelerate. With `even`, repeated rows make all shares equally long, as gathering needs."""
         return self._steps(None, prepared=True, even=even)
 
     def _place(self) -> Place:
@@ -185,7 +187,8 @@ class Loader:
         return place
 
     def _require_a_row_each(self, world: int) -> None:
-        least = world * self._collator.width(self.version.manifest.max_length)
+        manifest = self.version.manifest
+        least = world * len(manifest.sequences) * width_of(manifest.max_length, self._multiple)
         if 0 < self._batching.rows < world:
             raise ValueError(f"batch_size is for all {world} ranks together, and each of them needs a row.")
         if not self._batching.rows and self._batching.tokens < least:
@@ -214,9 +217,10 @@ class Loader:
         self._progress.finish(start)
 
     def _begin(self) -> Start:
-        """Lightning does not always load a state that it has saved, and saves none of a `DataLoader`."""
+        """Where this pass starts."""
         if not (trainer := lightning.trainer_of(self)):
             return self._progress.begin()
+        # By Lightning's own count: it does not always load a state that it has saved, and saves none of a `DataLoader`.
         epoch, done = lightning.progress_of(trainer, partial(self._steps_of, lengths_of=self._windows.lengths))
         self._progress.set_epoch(epoch)
         return self._progress.begin()._replace(skip=0 if self._progress.position[1:] != (0, 0) else done)
@@ -226,12 +230,15 @@ class Loader:
         return window, self._batches_of(window.lengths, epoch, number)
 
     def _batches_of(self, lengths: Rows, epoch: int, number: int) -> list[Rows]:
-        if not len(lengths):
+        if not lengths.size:
             return []
         return partitioning.batches_of(lengths, self._batching, epoch, number, self._budgeted_multiple)
 
     def _collated(self, window: Window, batches: list[Rows], place: Place, even: bool, fills: bool) -> Iterator[Batch]:
-        tokens = window.trained_tokens() if self._counts and not self._collator.has_classes else window.lengths
+        manifest = self._windows.version.manifest
+        # The labels of a repeated row are left out of the loss. Numbers to predict have no value that says so.
+        ignored = [column.name for column in manifest.columns_of("targets", "classes")]
+        counts_of = self._counter(window, place.world) if self._counts else None
 
         def collate(first: int) -> list[Batch]:
             some = batches[first : first + at_once]
@@ -246,31 +253,41 @@ class Loader:
             starts = list(accumulate(sizes, initial=0))
             for at, batch in enumerate(collated):
                 if even:
-                    batch["labels"][own[at] :] = IGNORED
+                    for name in ignored:
+                        batch[name][own[at] :] = IGNORED
                 elif not sizes[at]:
                     batch |= self._instead_of_empty(batch, fills)
                 for name in self._keep:
                     values = table[name].slice(starts[at], sizes[at]).combine_chunks()
                     batch[name] = (values.flatten() if self._collator.packed else values).to_pylist()
-                if self._counts:
-                    batch |= self._counts_of(len(some[at]), int(tokens[some[at]].sum()), place.world)
+                if counts_of:
+                    batch |= counts_of(some[at])
             return collated
 
-        values = int(window.lengths.sum()) + len(window.lengths) * self._collator.hot_classes
-        per_step = values * sum(map(len, batches)) // max(1, len(window.lengths) * len(batches))
+        values = int(window.lengths.sum()) + len(window.row_of) * self._collator.hot_classes
+        per_step = values * sum(map(len, batches)) // max(1, len(window.row_of) * len(batches))
         at_once = max(1, _TOKENS_AT_ONCE * place.world // max(1, per_step))
         for collated in ahead(collate, range(0, len(batches), at_once), self._workers):
             yield from collated
 
-    def _counts_of(self, rows: int, tokens: int, world: int) -> Batch:
-        version = self._windows.version
-        items = rows * len(version.labels) if version.manifest.multi_label else rows if version.labels else tokens
-        # An even share for each rank, since their gradients are averaged.
-        return {"step_rows": rows, "step_tokens": tokens, "num_items_in_batch": max(items, 1) / world}
+    def _counter(self, window: Window, world: int) -> Callable[[Rows], Batch]:
+        """What gives the counts of a step, from the rows of all its ranks."""
+        manifest = self._windows.version.manifest
+        by_token = manifest.label_column if manifest.label_scope == "token" else None
+        row_tokens = window.trained_tokens(by_token) if by_token else window.lengths.sum(0)
+        row_items = len(manifest.labels) if manifest.multi_label else 1
+
+        def counts_of(rows: Rows) -> Batch:
+            tokens = int(row_tokens[rows].sum())
+            items = tokens if by_token else len(rows) * row_items
+            # An even share for each rank, since their gradients are averaged.
+            return {"step_rows": len(rows), "step_tokens": tokens, "num_items_in_batch": max(items, 1) / world}
+
+        return counts_of
 
     def _instead_of_empty(self, batch: Batch, fills: bool) -> Batch:
         if self._fill_empty is False or not (self._fill_empty or fills or self.split == "train"):
             return batch
-        if self._windows.version.manifest.multi_label:
+        if not self._windows.version.manifest.rows_can_be_ignored:
             raise ValueError(f"This rank has no row in this step, and none can stand in. {_NO_FILLER}")
         return self._collator.filler(batch)

@@ -15,7 +15,7 @@ from shardline.training.ranks import has_process_group
 
 def weight_tensor(version: Version, resample: bool = True) -> torch.Tensor:
     """In label order: the class weights, or for multi-label data `pos_weight`."""
-    if not version.labels:
+    if not version.manifest.class_weights:
         raise DatasetError(f"Version {version.id} has no classes, and so no weights.")
     return torch.tensor(version.pos_weight() if version.manifest.multi_label else version.class_weights(resample))
 
@@ -26,18 +26,18 @@ def weighted_loss(version: Version, resample: bool = True) -> Callable[..., torc
     It divides by the labels of the whole step, not by the weights of one batch as `CrossEntropyLoss` does. So the
     gradient is the same however a step is divided among batches and ranks.
     """
-    weights = weight_tensor(version, resample)
+    weights, multi_label = weight_tensor(version, resample), version.manifest.multi_label
 
     def loss(outputs: Any, labels: torch.Tensor, num_items_in_batch: Any = None) -> torch.Tensor:
         logits = (outputs if isinstance(outputs, torch.Tensor) else outputs["logits"]).float()
         weight, labels = weights.to(logits.device), labels.to(logits.device)
         counted = labels != IGNORED
-        if version.manifest.multi_label:
+        if multi_label:
             total = functional.binary_cross_entropy_with_logits(
                 logits, labels.float() * counted, counted.float(), pos_weight=weight, reduction="sum"
             )
-        else:
-            total = functional.cross_entropy(logits, labels, weight, reduction="sum")
+        else:  # it wants the classes second, also where each token has one
+            total = functional.cross_entropy(logits.movedim(-1, 1), labels, weight, reduction="sum")
         if num_items_in_batch is None:
             items = _share_of_step(counted.sum(), in_training=total.requires_grad)
         else:  # under DataParallel, `Trainer` gives one number for each GPU, and multiplies the loss to match
@@ -48,7 +48,7 @@ def weighted_loss(version: Version, resample: bool = True) -> Callable[..., torc
 
 
 def _share_of_step(items: torch.Tensor, in_training: bool) -> torch.Tensor:
-    """The ranks' gradients are averaged, so each divides by the mean of their counts."""
+    """The mean of the ranks' counts, which each divides by since their gradients are averaged."""
     if not (in_training and has_process_group()):
         return items
     distributed.all_reduce(items)

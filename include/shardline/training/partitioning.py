@@ -44,15 +44,21 @@ def order_of(rows: int, batching: Batching, epoch: int, window: int) -> Rows:
 
 
 def batches_of(lengths: Rows, batching: Batching, epoch: int, window: int, multiple: int = 1) -> list[Rows]:
-    """A window's global batches, as positions among its rows, which will be padded to a `multiple`."""
-    seed, order = _seed(batching, epoch, 1 + window), order_of(len(lengths), batching, epoch, window)
+    """A window's global batches, as positions among its rows.
+
+    `lengths` is sequences by rows. Each sequence will be padded on its own, to a `multiple`.
+    """
+    seed, order = _seed(batching, epoch, 1 + window), order_of(lengths.shape[1], batching, epoch, window)
     if batching.rows and batching.drop_last:  # before sorting, or the longest rows would always be the ones to go
         order = order[: len(order) - len(order) % batching.rows]
     if batching.by_length or batching.tokens:
-        size = batching.rows or max(1, batching.tokens // int(lengths.mean()))
-        order = order[np.lexsort([lengths[order], np.arange(len(order)) // (size * _BATCHES_SORTED_TOGETHER)])]
+        totals = lengths.sum(0, dtype=lengths.dtype)
+        size = batching.rows or max(1, batching.tokens // int(totals.mean()))
+        order = order[np.lexsort([totals[order], np.arange(len(order)) // (size * _BATCHES_SORTED_TOGETHER)])]
     if batching.tokens:
-        batches = _within_budget(order, -(-lengths[order] // multiple) * multiple, batching.tokens)
+        batches = _within_budget(
+            order, -(-np.maximum(lengths.take(order, 1), 1) // multiple) * multiple, batching.tokens
+        )
     else:  # spread evenly, so that no last batch is too small to share among the ranks
         batches = np.array_split(order, batch_count(len(order), batching)) if len(order) else []
     if batching.shuffle and (batching.by_length or batching.tokens):
@@ -60,14 +66,18 @@ def batches_of(lengths: Rows, batching: Batching, epoch: int, window: int, multi
     return batches
 
 
-def _within_budget(order: Rows, lengths: Rows, tokens: int) -> list[Rows]:
+def _within_budget(order: Rows, widths: Rows, tokens: int) -> list[Rows]:
     """Batches of at most `tokens` once padded. The last two share their rows, so that neither is tiny."""
-    starts = [0]
-    while starts[-1] < len(order):
-        ahead = np.maximum.accumulate(lengths[starts[-1] : starts[-1] + tokens // int(lengths[starts[-1]])])
-        starts.append(starts[-1] + int(np.count_nonzero(ahead * np.arange(1, len(ahead) + 1) <= tokens)))
+    (first, *others), totals = widths, widths.sum(0)
+    starts, counts = [0], np.arange(1, min(tokens, len(order)) + 1)
+    while (start := starts[-1]) < len(order):
+        ahead = slice(start, start + tokens // int(totals[start]))
+        widest = np.maximum.accumulate(first[ahead])
+        for other in others:
+            widest += np.maximum.accumulate(other[ahead])
+        starts.append(start + max(1, int(np.count_nonzero(widest * counts[: len(widest)] <= tokens))))
     if len(starts) > 2:
-        most = tokens // int(lengths[starts[-3] :].max())
+        most = tokens // int(widths[:, starts[-3] :].max(1).sum())
         starts[-2] = min(starts[-2], max(len(order) - most, (starts[-3] + len(order)) // 2))
     return np.split(order, starts[1:-1])
 

@@ -1,4 +1,4 @@
-"""What the ranks of one job must agree on: who is who, and which version `latest` is."""
+"""What the ranks of one job must agree on: the number of each, and which version `latest` is."""
 
 import os
 import sys
@@ -26,7 +26,7 @@ class Place(NamedTuple):
 
 
 def place_in_job(rank: int | None, world: int | None, sharing: int) -> Place:
-    """Among those that read different rows, given that `sharing` neighbouring ranks read the same."""
+    """This process's place among those that read different rows. Each `sharing` neighbouring ranks read the same."""
     if rank is None or world is None:
         job = _launched_place()
         if job.world % sharing:
@@ -97,4 +97,4 @@ def _job_store() -> Any:
 
         return TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), timeout=timedelta(minutes=1))
     distributed = _process_group()
-    return distributed and distributed.distributed_c10d._get_default_store()
+    return distributed and distributed.group.WORLD.get_group_store()

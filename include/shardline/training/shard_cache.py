@@ -10,15 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import xxhash
 
 from shardline.catalog.manifest import Shard
 from shardline.catalog.version import Version
+from shardline.frozen import key_of
 from shardline.machine import in_cache
-from shardline.storage.arrow_files import decode_table
-from shardline.training.collators import keeps_label_ids, multi_hot
+from shardline.training.columns import training_rows, training_schema
 
 _DEFAULT_GB = 50
 _DOWNLOADS_AT_ONCE = 8
@@ -37,7 +36,8 @@ class LocalShards:
     def _fill(self, folder: Path, version: Version, shards: Sequence[Shard], workspace: str | None) -> None:
         self._folder = folder
         self._folder.mkdir(parents=True, exist_ok=True)
-        form = f"{version.manifest.kind}-{len(version.labels) * version.manifest.multi_label}"
+        # With a shard's bytes, these decide all that `training_rows` gives.
+        form = key_of(version.manifest.columns, list(map(str, training_schema(version.manifest).types)))
         self.paths = [self._folder / f"{shard.sha256[:32]}-{form}.arrow" for shard in shards]
         own = [self._folder / f"{workspace}.work"] if workspace else []
         with _locked(self._folder / "evicting"):
@@ -131,25 +131,6 @@ def _checksum(path: Path) -> bytes:
 
 
 def mapped(path: Path) -> pa.Table:
-    """Stays valid even if the file is evicted."""
+    """A cached shard as a memory-mapped table, which stays valid even if the file is evicted."""
     with pa.memory_map(str(path)) as file:
         return pa.ipc.open_stream(file.read_buffer()).read_all()
-
-
-def training_rows(version: Version, shard: Shard) -> pa.Table:
-    """A shard's rows, with the columns that are not stored because they follow from the others."""
-    manifest, table = version.manifest, decode_table(version.read(shard)).combine_chunks()
-    # Parquet renames the items of lists.
-    types = [pa.list_(each.value_type) if pa.types.is_list(each) else each for each in table.schema.types]
-    table = table.cast(pa.schema(zip(table.column_names, types, strict=True)))
-    ids = table["input_ids"].chunk(0)
-    table = table.add_column(
-        1, "attention_mask", pa.ListArray.from_arrays(ids.offsets, np.ones(len(ids.values), np.int8))
-    )
-    if manifest.kind == "text" and not manifest.packed:
-        table = table.add_column(2, "labels", ids)
-    if manifest.multi_label and not keeps_label_ids(version):
-        hot = multi_hot(table["labels"].chunk(0), len(version.labels))
-        labels = pa.FixedSizeListArray.from_arrays(hot.ravel(), len(version.labels))
-        table = table.set_column(table.column_names.index("labels"), "labels", labels)
-    return table

@@ -55,7 +55,7 @@ def for_trainer(
     }
     if "validation" in opened.manifest.splits:
         arguments["eval_dataset"] = load(uri, opened.id, split="validation")
-    if opened.labels:
+    if opened.manifest.class_weights:
         arguments["compute_loss_func"] = weighted_loss(opened, resample)
     return arguments
 
@@ -67,9 +67,10 @@ def _tokenizer_of(version: Version) -> Any:
 
 
 class SameData(TrainerCallback):
-    """`Trainer` resumes by counting steps, which leads to the right row only if the steps are the same.
+    """Refuses to resume on other data or steps, and to train a model with too few embeddings.
 
-    It is no `ExportableState`, which `Trainer` may replace with the checkpoint's own before it could compare them.
+    `Trainer` resumes by counting steps, which leads to the right row only if the steps are the same.
+    This is no `ExportableState`, which `Trainer` may replace with the checkpoint's own before they are compared.
     """
 
     def __init__(self, steps: dict[str, Any], vocabulary_size: int) -> None:

@@ -4,9 +4,9 @@ No framework tells a dataset who is reading it, so this looks at who is calling.
 """
 
 import gc
+import inspect
 import sys
 from collections.abc import Iterator
-from types import FrameType
 from typing import Any
 
 _PREPARE = "shardline.prepare(accelerator, model, optimizer, loader, scheduler)"
@@ -32,7 +32,7 @@ def refuse_if_dealt_out(loader: Any) -> None:
 
 
 def require_prepared(trains: bool, has_uneven_steps: bool) -> None:
-    """For a loader that accelerate has not been told of."""
+    """Refuses a loader that has not been through `prepare`, where accelerate would then miscount."""
     if not _accelerated_job():
         return
     if has_uneven_steps and not trains:
@@ -65,7 +65,7 @@ def _accelerated_job() -> Any:
 
 
 def _dealing_loader() -> Any:
-    """The one that accelerate is dealing out among several ranks just now."""
+    """The `DataLoader` that accelerate is dividing among several ranks just now, if any."""
     return (state := _accelerated_job()) and state.GradientState().active_dataloader
 
 
@@ -75,12 +75,13 @@ def reads(wrapper: Any, loader: Any) -> bool:
 
 
 def is_a(value: Any, name: str) -> bool:
-    """By name, so that no framework need be imported."""
+    """`isinstance` by the name of a class, so that no framework need be imported."""
     return any(kind.__name__ == name for kind in type(value).__mro__)
 
 
 def callers() -> Iterator[Any]:
-    frame: FrameType | None = sys._getframe()
+    """The objects whose methods are running, innermost first."""
+    frame = inspect.currentframe()
     while frame:
         if "self" in frame.f_code.co_varnames:
             yield frame.f_locals.get("self")
