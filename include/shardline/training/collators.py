@@ -50,6 +50,15 @@ class Collator:
         """Token types pass even if they are not declared, since users add them for models that ask for them."""
         return list({column.name: column for column in (TOKEN_TYPE_IDS, *self.schema.model_columns)}.values())
 
+    @cached_property
+    def _sequences(self) -> list[list[ShardColumn]]:
+        """Each sequence, and then the columns that follow it."""
+        return [[own, *(each for each in self._columns if each.follows == own.name)] for own in self.schema.sequences]
+
+    @cached_property
+    def _inputs(self) -> list[str]:
+        return [column.name for column in self.schema.columns_of("tokens")]
+
     def watch(self) -> Collator:
         """Has this process's model checked for packing, even if the batches are made in a `DataLoader`'s workers."""
         if self.packed and find_spec("torch"):
@@ -71,12 +80,12 @@ class Collator:
                 "These packed rows have lost seq_lengths, so attention would cross from one example to the next. "
                 f"Give TrainingArguments remove_unused_columns=False, or {SET_UP}."
             )
-        inputs = [column.name for column in self.schema.sequences if column.role == "tokens"]
+        inputs = self._inputs
         if lost := [name for name in inputs if name not in rows[0]]:
             raise ValueError(
                 f"These rows have lost {lost[0]}. Give TrainingArguments remove_unused_columns=False, or {SET_UP}."
             )
-        real = [row for row in rows if len(row[inputs[0]]) or any(len(row[name]) for name in inputs)]
+        real = [row for row in rows if any(len(row[name]) for name in inputs)]
         cells = {
             column.name: self._cells(column, real or rows[:1]) for column in self._columns if column.name in rows[0]
         }
@@ -102,9 +111,9 @@ class Collator:
                 values = self._by_row(column, columns[name])
                 for batch, (start, stop) in zip(batches, bounds, strict=True):
                     batch[name] = values[start:stop]
-        for sequence in self.schema.sequences:
+        for sequence, *followers in self._sequences:
             if sequence.name in columns:
-                for batch, part in zip(batches, self._by_token(sequence, columns, bounds), strict=True):
+                for batch, part in zip(batches, self._by_token(sequence, followers, columns, bounds), strict=True):
                     batch |= part
         return batches
 
@@ -126,18 +135,19 @@ class Collator:
             return multi_hot(labels, self.hot_classes)
         return np.array(labels.flatten(), np.float32).reshape(len(labels), -1 if len(labels) else labels.type.list_size)
 
-    def _by_token(self, sequence: ShardColumn, columns: Mapping[str, pa.Array], bounds: Bounds) -> list[Batch]:
+    def _by_token(
+        self, sequence: ShardColumn, followers: list[ShardColumn], columns: Mapping[str, pa.Array], bounds: Bounds
+    ) -> list[Batch]:
         """For each batch: a sequence, the columns that follow it, and its mask or its boundaries."""
-        followers = [column for column in self._columns if column.follows == sequence.name]
-        next_tokens = [column.name for column in followers if column.is_next_token]
         tokens = {}
         for column in (sequence, *followers):
             if column.name in columns or column.is_next_token:  # unless they are given, those are the tokens themselves
                 values = columns.get(column.name, columns[sequence.name]).flatten().to_numpy(zero_copy_only=False)
-                tokens[column.name] = values.astype(batch_dtype(column)), column.padding or 0
+                tokens[column.name] = values.astype(batch_dtype(column), copy=False), column.padding or 0
         lengths = np.diff(columns[sequence.name].offsets)[: bounds[-1][1]]
         if not self.packed:
             return padded(tokens, lengths, bounds, self.pad_to_multiple_of, sequence.attention_mask)
+        next_tokens = [column.name for column in followers if column.is_next_token]
         offsets, batches = np.append(0, np.cumsum(lengths)), []
         for start, stop in bounds:
             own = {name: (ids[offsets[start] : offsets[stop]], padding) for name, (ids, padding) in tokens.items()}

@@ -57,13 +57,16 @@ class LocalShards:
     def _evict(self) -> None:
         """Delete the least recently used of what nobody claims, until the cache is within its bound."""
         with _locked(self._folder / "evicting"):
-            claimed = {name for claim in self._folder.glob("*.claim") for name in _claimed_by(claim)}
-            kept = (*self._folder.glob("*.arrow"), *self._folder.glob("*.work"))
-            files = sorted((path.stat().st_mtime_ns, _size(path), path) for path in kept)
+            # By `os`, since this runs for every window and `Path` takes several times as long over a large cache.
+            entries = list(os.scandir(self._folder))
+            claims = (Path(each) for each in entries if each.name.endswith(".claim"))
+            claimed = {name for claim in claims for name in _claimed_by(claim)}
+            kept = (each for each in entries if each.name.endswith((".arrow", ".work")))
+            files = sorted((each.stat().st_mtime_ns, _size(each), each.name) for each in kept)
             excess = sum(size for _, size, _ in files) - float(os.environ.get("SHARDLINE_CACHE_GB", _DEFAULT_GB)) * 1e9
-            for _, size, path in files:
-                if excess > 0 and path.name not in claimed:
-                    if path.is_dir():
+            for _, size, name in files:
+                if excess > 0 and name not in claimed:
+                    if (path := self._folder / name).is_dir():
                         shutil.rmtree(path, ignore_errors=True)
                     else:
                         path.unlink()
@@ -81,11 +84,12 @@ def _linked(path: Path, folder: Path) -> Path:
     return link if link.exists() and link.samefile(path) else path
 
 
-def _size(path: Path) -> int:
+def _size(entry: os.DirEntry[str]) -> int:
     size = 0
-    for file in path.glob("*") if path.is_dir() else [path]:
-        with suppress(FileNotFoundError):  # a running `map` renames its files
-            size += file.lstat().st_size
+    with suppress(PermissionError):  # another user's folder
+        for file in os.scandir(entry) if entry.is_dir() else [entry]:
+            with suppress(FileNotFoundError):  # a running `map` renames its files
+                size += file.stat(follow_symlinks=False).st_size
     return size
 
 
