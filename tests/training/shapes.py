@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+import shardline
 from shardline.catalog.manifest import ClassWeights, RowCounts
 from shardline.catalog.tables import publish_table
-from shardline.catalog.version import manifest_key, open_version
+from shardline.catalog.version import Version, manifest_key, open_version
 from shardline.frozen import key_of
 from shardline.spec.shard_schema import IGNORED, ShardColumn, input_ids
 
@@ -64,6 +65,27 @@ SHAPES = {
 KEY = ShardColumn(name="key", role="kept", type="string")
 
 
+class Case(NamedTuple):
+    name: str
+    version: Version
+    rows: dict[str, list[dict]]
+
+    def loader(self, **options):
+        return shardline.Loader(
+            self.version.store.root, self.version.id, keep=["key"], **{"drop_last": False} | options
+        )
+
+    def load(self, **options):
+        return shardline.load(self.version.store.root, self.version.id, **options)
+
+    def with_keys(self, keys):
+        by_key = {row["key"]: row for rows in self.rows.values() for row in rows}
+        return [by_key[key] for key in keys]
+
+    def changed(self, **facts):
+        return Version(self.version.store, self.version.manifest.model_copy(update=facts))
+
+
 def make_row(columns, key):
     rng, row = random.Random(key), {}
     for column in columns:
@@ -78,8 +100,9 @@ def make_row(columns, key):
     return row | {"key": key}
 
 
-def write_version(base, shape):
-    """A version beside `base`, of which it keeps the spec and the tokenizer. Returns it, and its rows by split."""
+def write_version(base, name):
+    """A version beside `base`, of which it keeps the spec and the tokenizer."""
+    shape = SHAPES[name]
     columns, rows, shards = [*shape.columns, KEY], {}, []
     types = {each.name: pa.type_for_alias(each.type) for each in columns}
     schema = pa.schema({c.name: types[c.name] if c.per == "row" else pa.list_(types[c.name]) for c in columns})
@@ -112,4 +135,4 @@ def write_version(base, shape):
         }
     )
     base.store.write(manifest_key(manifest.id), manifest.to_bytes())
-    return open_version(base.store.root, manifest.id), rows
+    return Case(name, open_version(base.store.root, manifest.id), rows)

@@ -8,7 +8,6 @@ import lightning
 import pytest
 import torch
 from accelerate import Accelerator, skip_first_batches
-from accelerate.state import AcceleratorState
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.utils.data import DataLoader
 from transformers import Trainer, TrainingArguments
@@ -36,8 +35,6 @@ def uri(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def job(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    yield
-    AcceleratorState._reset_state(reset_partial_state=True)
 
 
 class Bag(torch.nn.Module):

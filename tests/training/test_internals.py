@@ -27,8 +27,7 @@ STORED = ROOT / "tests/stored/format_1_loader"
 
 @pytest.fixture
 def accelerator():
-    yield Accelerator(cpu=True)
-    accelerate_state.AcceleratorState._reset_state(reset_partial_state=True)
+    return Accelerator(cpu=True)
 
 
 def test_joined_tables_of_datasets_are_pickled_by_path(tmp_path):

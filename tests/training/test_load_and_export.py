@@ -1,5 +1,6 @@
 import json
 import pickle
+import runpy
 import struct
 import subprocess
 import sys
@@ -14,7 +15,10 @@ import torch
 
 import shardline
 from shardline.catalog.version import Version
+from shardline.cli import main
 from shardline.errors import DatasetError
+from shardline.machine import in_cache
+from shardline.training import columns, shard_cache
 from shardline.training.exporting import export
 from shardline.training.shard_cache import LocalShards
 from tests.support.project import ROOT, auto_tokenizer, make_rows, write_chats
@@ -36,6 +40,7 @@ def days(project):
 def downloads(days, tmp_path, monkeypatch):
     """The shards read from the dataset, with a cache that starts empty."""
     monkeypatch.setenv("SHARDLINE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(shard_cache, "in_cache", in_cache)
     seen, read = [], Version.read
     monkeypatch.setattr(Version, "read", lambda version, file: seen.append(file.path) or read(version, file))
     return seen
@@ -90,7 +95,7 @@ def test_the_results_of_map_last_as_long_as_their_process(days, downloads, tmp_p
     assert pickle.loads(pickle.dumps(counted)).to_list() == counted.to_list()  # as a worker gets it
 
 
-def test_the_files_open_without_shardline(days, tmp_path):
+def test_the_files_open_without_shardline(days, tmp_path, capsys):
     assert days.command("export", days.out, tmp_path / "export").returncode == 0
     exported, loaded = datasets.load_from_disk(tmp_path / "export"), shardline.load(days.out)
     assert (exported["test"].to_list(), exported["test"].features) == (
@@ -98,7 +103,8 @@ def test_the_files_open_without_shardline(days, tmp_path):
         loaded["test"].features,
     )
     assert auto_tokenizer(tmp_path / "export/tokenizer")("hello") == auto_tokenizer()("hello")
-    assert "not empty" in days.command("export", days.out, tmp_path / "export").stderr
+    assert main(["export", days.out, str(tmp_path / "export")]) != 0
+    assert "not empty" in capsys.readouterr().err
     listed = datasets.Dataset.from_parquet(days.version().files("train"), cache_dir=tmp_path / "hf")
     assert listed.to_list() == loaded["train"].remove_columns("attention_mask").to_list()
 
@@ -112,7 +118,7 @@ def test_megatron_gets_whole_documents(project, tmp_path, pack):
         list(shardline.load(project.out, split="train", streaming=True))
         == shardline.load(project.out)["train"].to_list()
     )
-    project.command("export", project.out, tmp_path / "out2", "--megatron", check=True)
+    assert main(["export", project.out, str(tmp_path / "out2"), "--megatron"]) == 0
     index, data = ((tmp_path / f"out2/train.{suffix}").read_bytes() for suffix in ("idx", "bin"))
     assert struct.unpack_from("<9sQBQQ", index) == (b"MMIDIDX\0\0", 1, 8, 20, 21)
     sizes, pointers = np.frombuffer(index, "<i4", 20, 34), np.frombuffer(index, "<i8", 20, 114)
@@ -199,15 +205,14 @@ def test_a_row_that_gave_a_token_to_its_documents_last_is_not_taken_for_cut(proj
     assert sorted(batch["attention_mask"].sum(1).tolist()) == [2, 15]
 
 
-def last_json(*arguments):
-    return json.loads(subprocess.check_output([sys.executable, *map(str, arguments)], text=True).splitlines()[-1])
+def test_the_trainer_example(days, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["weighted_trainer.py", days.out, "--tiny", "--epochs", "1"])
+    runpy.run_path(ROOT / "examples/weighted_trainer.py", run_name="__main__")
+    assert set(json.loads(capsys.readouterr().out.splitlines()[-1])) == {"bad", "good"}
 
 
-def test_the_trainer_example(days):
-    assert set(last_json(ROOT / "examples/weighted_trainer.py", days.out, "--tiny", "--epochs", 1)) == {"bad", "good"}
-
-
-def test_keras(days):
+def test_keras(days, cases):
     code = """if True:
         import json, sys, keras, shardline
         from shardline.training.keras import keras_class_weight, tf_dataset
@@ -219,10 +224,23 @@ def test_keras(days):
         weights = keras_class_weight(shardline.open_version(uri))
         losses = model.fit(tf_dataset(uri, batch_size=8), epochs=2, class_weight=weights, verbose=0).history["loss"]
         sizes = [len(labels) for _, labels in tf_dataset(uri, batch_size=8, epochs=2, take=3)]
-        print(json.dumps([losses, sizes, sorted({"airflow", "torch", "numba"} & set(sys.modules))]))
+        versions = sys.argv[3:]
+        firsts = [next(tf_dataset(sys.argv[2], each, batch_size=2).as_numpy_iterator()) for each in versions]
+        shapes = keras.tree.map_structure(lambda each: f"{each.dtype} {each.ndim}", firsts)
+        print(json.dumps([losses, sizes, shapes, sorted({"airflow", "torch", "numba"} & set(sys.modules))]))
     """
-    losses, sizes, imported = last_json("-c", code, days.out)
+    versions = [cases[name].version for name in ("pairs", "seq2seq", "tags", "scores", "verdicts")]
+    command = [sys.executable, "-c", code, days.out, versions[0].store.root, *(each.id for each in versions)]
+    losses, sizes, shapes, imported = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
     assert (losses[1] < losses[0], sizes, imported) == (True, [8] * 6, [])
+    inputs = dict.fromkeys(["input_ids", "attention_mask"], "int64 2")
+    assert shapes == [
+        dict.fromkeys(["chosen_ids", "chosen_mask", "rejected_ids", "rejected_mask"], "int64 2"),
+        [inputs, "int64 2"],
+        [inputs, "int64 2"],
+        [inputs, "float32 1"],
+        [dict.fromkeys(["completion_ids", "completion_mask"], "int64 2"), "bool 1"],
+    ]
 
 
 def test_an_export_takes_only_the_versions_own_tokenizer(days, tmp_path):
@@ -239,16 +257,22 @@ def test_an_export_takes_only_the_versions_own_tokenizer(days, tmp_path):
     export(days.version(), tmp_path / "second", megatron=False)
 
 
-def test_many_classes_become_multi_hot_only_as_rows_are_read(project, tmp_path):
-    rows = [row | {"label": [f"c{n:04}", "common"]} for n, row in zip(cycle(range(1100)), make_rows(4400))]
+def test_many_classes_become_multi_hot_only_as_rows_are_read(project, tmp_path, monkeypatch):
+    rows = [row | {"label": [f"c{n:04}", "common"]} for n, row in zip(cycle(range(30)), make_rows(120))]
     project.write("a.jsonl", rows).set(task={"multi_label": True}, split={"ratios": {"train": 1}}).build()
+    manifest = project.version().manifest
+    for count, late in [(1000, 0), (1001, 1001)]:
+        assert columns.late_classes(manifest.model_copy(update={"labels": list(map(str, range(count)))})) == late
+    # Cached in the other form first, which must not be taken for this one.
+    assert len(shardline.load(project.out, split="train").data["labels"][0]) == 31
+    monkeypatch.setattr(columns, "_MOST_STORED_CLASSES", 30)
     version, train = project.version(), shardline.load(project.out)["train"]
     given = {row["text"]: row["label"] for row in rows}
     expected = [[float(label in given[text]) for label in version.labels] for text in train["text"]]
-    assert train.data.nbytes < 4400 * 1101
+    assert len(train.data["labels"][0]) == 2
     assert train[:]["labels"] == train.map(lambda row: row)[:]["labels"] == expected
     assert [list(row["labels"]) for row in shardline.load(project.out, split="train", streaming=True)] == expected
-    assert next(iter(shardline.Loader(project.out, batch_size=4400, shuffle=False)))["labels"].tolist() == expected
+    assert next(iter(shardline.Loader(project.out, batch_size=120, shuffle=False)))["labels"].tolist() == expected
 
     export(version, tmp_path / "export", megatron=False)
     for form in (train, train.with_format("torch"), datasets.load_from_disk(tmp_path / "export")["train"]):

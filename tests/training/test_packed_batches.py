@@ -34,15 +34,6 @@ def collate(packed):
     return Collator.of(packed.version())
 
 
-@pytest.fixture(scope="module", autouse=True)
-def one_thread():
-    """On a busy machine, tiny models spend most of their time waiting for a second one."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
-
-
 @pytest.fixture(autouse=True)
 def unwatched():
     """No test may owe its refusal to the one before."""

@@ -3,7 +3,6 @@
 import html
 import json
 import re
-from typing import NamedTuple
 
 import datasets
 import mlcroissant
@@ -11,50 +10,22 @@ import numpy as np
 import pytest
 import torch
 from accelerate import Accelerator
-from accelerate.state import AcceleratorState
 from huggingface_hub import DatasetCard
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoModelForTokenClassification, TrainingArguments
 
 import shardline
-from shardline import Collator, Loader
+from shardline import Collator
 from shardline.catalog.verifying import problems_of
-from shardline.catalog.version import Version
 from shardline.errors import DatasetError
 from shardline.report.card import render_card, render_croissant
 from shardline.report.page import render_report
 from shardline.training.exporting import export
 from shardline.training.shard_cache import LocalShards, mapped
-from tests.support.project import Project, auto_tokenizer, make_rows
-from tests.training.shapes import MAX_LENGTH, PAD, SHAPES, TAGS, write_version
+from tests.support.project import auto_tokenizer
+from tests.training.shapes import MAX_LENGTH, PAD, SHAPES, TAGS
 
 LABELLED_BY_TOKEN = ("seq2seq", "tags")
 DTYPES = {"float": "float32", "bool": "bool"}
-
-
-class Case(NamedTuple):
-    name: str
-    version: Version
-    rows: dict[str, list[dict]]
-
-    def loader(self, **options):
-        return Loader(self.version.store.root, self.version.id, keep=["key"], **{"drop_last": False} | options)
-
-    def load(self, **options):
-        return shardline.load(self.version.store.root, self.version.id, **options)
-
-    def with_keys(self, keys):
-        by_key = {row["key"]: row for rows in self.rows.values() for row in rows}
-        return [by_key[key] for key in keys]
-
-    def changed(self, **facts):
-        return Version(self.version.store, self.version.manifest.model_copy(update=facts))
-
-
-@pytest.fixture(scope="module")
-def cases(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("shapes")).write("a.jsonl", make_rows(20))
-    base = project.version(project.set(task={"labels": TAGS}).build().version)
-    return {name: Case(name, *write_version(base, shape)) for name, shape in SHAPES.items()}
 
 
 @pytest.fixture(params=SHAPES)
@@ -156,10 +127,7 @@ def test_rows_that_even_out_an_evaluation_get_no_false_label(case):
         labels = expected["labels"][1]
         labels[-1] = [-100] * len(labels[-1])
     assert described(step.batch) == expected
-    try:
-        (batch,) = shardline.prepare(Accelerator(cpu=True), case.loader(split="test", batch_size=6))
-    finally:
-        AcceleratorState._reset_state(reset_partial_state=True)
+    (batch,) = shardline.prepare(Accelerator(cpu=True), case.loader(split="test", batch_size=6))
     assert described(batch) == padded_by_hand(case, case.rows["test"])
 
 
