@@ -134,10 +134,22 @@ def test_a_rank_with_no_row_can_take_the_step_and_adds_nothing(project, form):
     assert all(torch.equal(each.grad, torch.zeros_like(each)) for each in model.parameters())
 
 
-def test_multi_label_data_has_no_filler(project):
+@pytest.mark.parametrize("pack", [False, True])
+def test_counts_leave_out_the_first_token_of_each_sequence(project, pack):
+    tokenizer = {"name": "openai-community/gpt2", "max_length": 24, "pack": pack}
+    project.write("a.csv", make_rows(20)).set(task={"kind": "text"}, tokenizer=tokenizer).build()
+    for batch in Loader(project.out, batch_size=4, counts=True):
+        trained = batch["position_ids"] > 0 if pack else batch["attention_mask"] == 1
+        assert torch.equal(batch["labels"], torch.where(trained, batch["input_ids"], -100))
+        assert batch["step_tokens"] == batch["num_items_in_batch"] == trained[:, 1:].sum()
+
+
+def test_multi_label_data_counts_every_class_and_has_no_filler(project):
     project.write("a.csv", make_rows(20, labels=["a", "a,b"])).set(task={"multi_label": True})
     with pytest.raises(ValueError, match="two rows a rank"):
         Loader(project.build().uri, batch_size=2, fill_empty=True)
+    batch = next(iter(Loader(project.out, batch_size=6, counts=True, rank=0, world_size=2)))
+    assert batch["num_items_in_batch"] == batch["labels"].numel() == 6
 
 
 def rows_of_pass(batches):

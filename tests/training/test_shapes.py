@@ -184,6 +184,13 @@ def test_verifying(case):
         assert "columns that the manifest declares" in next(problems_of(case.changed(columns=columns)))
 
 
+@pytest.mark.parametrize("counts", [{"read": 30}, {"read": 30, "kept": 30}])
+def test_verifying_that_every_record_is_accounted_for(cases, counts):
+    rows = cases["pairs"].version.manifest.rows
+    (problem,) = problems_of(cases["pairs"].changed(rows=rows.model_copy(update=counts)))
+    assert "records read" in problem
+
+
 def test_verifying_labels_by_token(cases):
     weights = cases["tags"].version.manifest.class_weights
     wrong = weights.model_copy(update={"counts": weights.counts | {"test": [1, 1]}})
