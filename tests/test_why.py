@@ -177,6 +177,7 @@ def test_a_line_is_found_by_the_spans_alone(project, why, monkeypatch):
         if shard.span.lines != (2, 20):
             os.remove(version.store.uri(shard.origins.path))
     assert lines_of(why("dt=2026-01-01/a.csv:4")) == [4]
+    assert main(["verify", project.out]) == 65
     assert why("dt=2026-01-01/a.csv:1")["notes"] == ["No record starts at line 1."]
     assert "may be any of 2 files" in why("a.csv:2", code=65)
     assert "read no file b.csv" in why("b.csv:2", code=65)

@@ -10,6 +10,7 @@ from shardline.errors import GateError, InputError, SpecError
 from shardline.kinds.chat.rendering.template import ChatTemplate
 from shardline.runners.local import build
 from shardline.spec import load_spec
+from shardline.spec.tasks import Text
 from shardline.training.collators import Collator
 from tests.kinds import templates
 from tests.support.project import ROOT, auto_tokenizer, make_rows
@@ -240,7 +241,7 @@ def test_the_loss_on_packed_rows_is_the_loss_on_their_sequences_alone(project, t
         collate(unpacked)
     with torch.no_grad():
         assert model(**collate(packed)).loss.item() == pytest.approx(
-            model(**Collator(0, False)(unpacked)).loss.item(), rel=1e-5
+            model(**Collator(Text(kind="text").shard_schema(0, False))(unpacked)).loss.item(), rel=1e-5
         )
 
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.cleaning.rejects import count_reasons
@@ -17,7 +18,7 @@ from shardline.report.samples import Example, examples_of
 from shardline.spec import Spec
 from shardline.stages.clean.cleaner import Cleaner
 from shardline.stages.plan import list_places, max_length_of
-from shardline.stages.tokenize.examples import arranged, sift
+from shardline.stages.tokenize.examples import arranged, encoded, sift
 from shardline.tokenization.encoder import NO_LIMIT, Encoder
 from shardline.tokenization.reference import Reference
 from shardline.tokenization.resolving import DEFINITION, resolve_tokenizer
@@ -51,34 +52,27 @@ def preview_rows(spec: Spec, shown: int) -> Preview:
     cells = rows[LABEL].unique().to_pylist() if LABEL in rows.column_names else []
     labels = sorted({label for cell in cells for label in split_labels(cell)})
 
-    def encode(limit: int) -> tuple[Any, Reference]:
-        reference = Reference((folder / DEFINITION).read_text(encoding="utf-8"), kind.framing(facts, limit))
-        context = EncodeContext(
-            Encoder(reference), Masker(reference), facts, limit, {label: n for n, label in enumerate(labels)}
-        )
-        return kind.encode(rows, context), reference
+    schema, definition = spec.shard_schema(facts.pad_id, facts.token_types), (folder / DEFINITION).read_text("utf-8")
 
-    lengths = pc.list_value_length(encode(NO_LIMIT)[0]["input_ids"]).to_numpy()
-    encoded, reference = encode(max_length)
-    encoded, positions, unfit = sift(encoded, rows, np.arange(len(rows)))
-    table = (
-        arranged(
-            encoded[:shown],
-            positions[:shown],
-            spec.model_copy(update={"output": spec.output.model_copy(update={"keep": []})}).shard_schema(
-                facts.pad_id, facts.token_types
-            ),
-            max_length,
-            spec.split.seed,
-        )[0]
-        if len(encoded)
-        else encoded
-    )
-    columns = {name: table[name].combine_chunks() for name in table.column_names if not (labels and name == "labels")}
-    batch = Collator(facts.pad_id, bool(labels)).batches(columns, [len(table)])[0]
+    def encode(limit: int) -> tuple[pa.Table, Reference]:
+        reference = Reference(definition, kind.framing(facts, limit))
+        ids = {label: number for number, label in enumerate(labels)}
+        context = EncodeContext(Encoder(reference), Masker(reference), facts, limit, ids)
+        return encoded(kind, rows, context, schema), reference
+
+    uncut = encode(NO_LIMIT)[0]
+    lengths = np.max([pc.list_value_length(uncut[column.name]).to_numpy() for column in schema.sequences], axis=0)
+    table, reference = encode(max_length)
+    table, positions, unfit = sift(table, rows, np.arange(len(rows)))
+    batch = {}
+    if len(table):
+        table, _ = arranged(table[:shown], positions[:shown], schema, max_length, spec.split.seed)
+        # The ids of classes are left out, since a build may number them otherwise.
+        names = [each.name for each in schema.model_columns if each.stored and each.role != "classes"]
+        (batch,) = Collator(schema).batches({name: table[name].combine_chunks() for name in names}, [len(table)])
     return Preview(
         read=cleaned.read,
-        examples=examples_of(table[:shown].to_pylist(), reference.tokenizer, labels),
+        examples=examples_of(table[:shown].to_pylist(), schema, reference.tokenizer, labels),
         batch={name: values.tolist() for name, values in batch.items() if np.ndim(values) == 2},
         rejects=cleaned.rejects.to_pylist() + unfit.to_pylist(),
         max_length=max_length,

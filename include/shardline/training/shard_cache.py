@@ -10,15 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import xxhash
 
 from shardline.catalog.manifest import Shard
 from shardline.catalog.version import Version
+from shardline.frozen import key_of
 from shardline.machine import in_cache
-from shardline.storage.arrow_files import decode_table
-from shardline.training.collators import keeps_label_ids, multi_hot
+from shardline.training.columns import training_rows, training_schema
 
 _DEFAULT_GB = 50
 _DOWNLOADS_AT_ONCE = 8
@@ -37,7 +36,8 @@ class LocalShards:
     def _fill(self, folder: Path, version: Version, shards: Sequence[Shard], workspace: str | None) -> None:
         self._folder = folder
         self._folder.mkdir(parents=True, exist_ok=True)
-        form = f"{version.manifest.kind}-{len(version.labels) * version.manifest.multi_label}"
+        # With a shard's bytes, these decide all that `training_rows` gives.
+        form = key_of(version.manifest.columns, list(map(str, training_schema(version.manifest).types)))
         self.paths = [self._folder / f"{shard.sha256[:32]}-{form}.arrow" for shard in shards]
         own = [self._folder / f"{workspace}.work"] if workspace else []
         with _locked(self._folder / "evicting"):
@@ -57,13 +57,16 @@ class LocalShards:
     def _evict(self) -> None:
         """Delete the least recently used of what nobody claims, until the cache is within its bound."""
         with _locked(self._folder / "evicting"):
-            claimed = {name for claim in self._folder.glob("*.claim") for name in _claimed_by(claim)}
-            kept = (*self._folder.glob("*.arrow"), *self._folder.glob("*.work"))
-            files = sorted((path.stat().st_mtime_ns, _size(path), path) for path in kept)
+            # By `os`, since this runs for every window and `Path` takes several times as long over a large cache.
+            entries = list(os.scandir(self._folder))
+            claims = (Path(each) for each in entries if each.name.endswith(".claim"))
+            claimed = {name for claim in claims for name in _claimed_by(claim)}
+            kept = (each for each in entries if each.name.endswith((".arrow", ".work")))
+            files = sorted((each.stat().st_mtime_ns, _size(each), each.name) for each in kept)
             excess = sum(size for _, size, _ in files) - float(os.environ.get("SHARDLINE_CACHE_GB", _DEFAULT_GB)) * 1e9
-            for _, size, path in files:
-                if excess > 0 and path.name not in claimed:
-                    if path.is_dir():
+            for _, size, name in files:
+                if excess > 0 and name not in claimed:
+                    if (path := self._folder / name).is_dir():
                         shutil.rmtree(path, ignore_errors=True)
                     else:
                         path.unlink()
@@ -81,11 +84,12 @@ def _linked(path: Path, folder: Path) -> Path:
     return link if link.exists() and link.samefile(path) else path
 
 
-def _size(path: Path) -> int:
+def _size(entry: os.DirEntry[str]) -> int:
     size = 0
-    for file in path.glob("*") if path.is_dir() else [path]:
-        with suppress(FileNotFoundError):  # a running `map` renames its files
-            size += file.lstat().st_size
+    with suppress(PermissionError):  # another user's folder
+        for file in os.scandir(entry) if entry.is_dir() else [entry]:
+            with suppress(FileNotFoundError):  # a running `map` renames its files
+                size += file.stat(follow_symlinks=False).st_size
     return size
 
 
@@ -131,25 +135,6 @@ def _checksum(path: Path) -> bytes:
 
 
 def mapped(path: Path) -> pa.Table:
-    """Stays valid even if the file is evicted."""
+    """A cached shard as a memory-mapped table, which stays valid even if the file is evicted."""
     with pa.memory_map(str(path)) as file:
         return pa.ipc.open_stream(file.read_buffer()).read_all()
-
-
-def training_rows(version: Version, shard: Shard) -> pa.Table:
-    """A shard's rows, with the columns that are not stored because they follow from the others."""
-    manifest, table = version.manifest, decode_table(version.read(shard)).combine_chunks()
-    # Parquet renames the items of lists.
-    types = [pa.list_(each.value_type) if pa.types.is_list(each) else each for each in table.schema.types]
-    table = table.cast(pa.schema(zip(table.column_names, types, strict=True)))
-    ids = table["input_ids"].chunk(0)
-    table = table.add_column(
-        1, "attention_mask", pa.ListArray.from_arrays(ids.offsets, np.ones(len(ids.values), np.int8))
-    )
-    if manifest.kind == "text" and not manifest.packed:
-        table = table.add_column(2, "labels", ids)
-    if manifest.multi_label and not keeps_label_ids(version):
-        hot = multi_hot(table["labels"].chunk(0), len(version.labels))
-        labels = pa.FixedSizeListArray.from_arrays(hot.ravel(), len(version.labels))
-        table = table.set_column(table.column_names.index("labels"), "labels", labels)
-    return table

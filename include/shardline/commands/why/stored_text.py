@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from tokenizers import Tokenizer, decoders, models
 
 from shardline.catalog.manifest import Shard
+from shardline.catalog.verifying import read_tokenizer_file
 from shardline.catalog.version import Version
 from shardline.storage.arrow_files import decode_table
 
@@ -28,7 +29,9 @@ class StoredText:
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        tokenizer = Tokenizer.from_buffer(self._version.store.read(f"{self._manifest.tokenizer.folder}/tokenizer.json"))
+        tokenizer = Tokenizer.from_buffer(
+            read_tokenizer_file(self._version.store, self._manifest.tokenizer, "tokenizer.json")
+        )
         tokenizer.no_truncation()
         tokenizer.no_padding()
         return tokenizer

@@ -39,6 +39,9 @@ def arranged(
     elif schema.packed:
         table = pack_whole(table, max_length, seed)
     table, owners = table.drop_columns(_OWNER), table[_OWNER].combine_chunks()
-    if table.column_names != [column.name for column in schema.stored_columns]:
+    declared = [(column.name, pa.type_for_alias(column.type), column.per != "row") for column in schema.stored_columns]
+    if declared != [
+        (each.name, getattr(each.type, "value_type", each.type), pa.types.is_list(each.type)) for each in table.schema
+    ]:
         raise AssertionError(f"The task declares other columns than {table.schema}. This is a bug in Shardline.")
     return table, owners

@@ -1,6 +1,5 @@
 """A unit's selected rows, as a `DatasetDict`, to a shard of each split and its origins."""
 
-import hashlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,7 +13,9 @@ from shardline.catalog.manifest import Shard
 from shardline.catalog.origins import ORIGIN_COLUMNS, encode_origins, origins_of
 from shardline.catalog.rejects import REJECTS, publish_rejects
 from shardline.catalog.tables import publish_table
+from shardline.catalog.verifying import read_tokenizer_file
 from shardline.cleaning.rejects import count_reasons
+from shardline.errors import DatasetError
 from shardline.jit import Array, start_numba
 from shardline.kinds import kind_of
 from shardline.kinds.base import EncodeContext
@@ -34,10 +35,11 @@ class ShardWriter:
     def __init__(self, plan: Plan, artifacts: Artifacts, kernels_trusted: bool, text_bytes: int, cores: int) -> None:
         self._plan, self._store, self._schema = plan, artifacts.store, plan.shard_schema
         self._kind = kind_of(plan.spec)
-        definition = artifacts.store.read(path := f"{plan.tokenizer.folder}/{DEFINITION}")
-        if definition is None or hashlib.sha256(definition).hexdigest() != plan.tokenizer.files[DEFINITION]:
-            artifacts.store.delete([path])
-            raise CacheLost(f"{artifacts.store.uri(path)} is lost or damaged. Start a new build.")
+        try:
+            definition = read_tokenizer_file(artifacts.store, plan.tokenizer, DEFINITION)
+        except DatasetError:
+            artifacts.store.delete([path := f"{plan.tokenizer.folder}/{DEFINITION}"])
+            raise CacheLost(f"{artifacts.store.uri(path)} is lost or damaged. Start a new build.") from None
         self._reference = Reference(definition.decode(), self._kind.framing(plan.tokenizer, plan.max_length))
         self._masker = Masker(self._reference)
         # Byte-level tokenizers name their end token as the unknown one too.
