@@ -1,7 +1,7 @@
 """What Numba kernels are made of."""
 
 from shardline.jit.buffers import PADDING, padded, scratch, text_buffers
-from shardline.jit.caching import sources_hash
+from shardline.jit.code_keys import code_key
 from shardline.jit.compiling import Array, kernel, start_numba, step
 from shardline.jit.scalars import (
     GOLDEN,
@@ -24,6 +24,7 @@ __all__ = [
     "PADDING",
     "Array",
     "at",
+    "code_key",
     "copy8",
     "first_bytes",
     "kernel",
@@ -38,7 +39,6 @@ __all__ = [
     "read_character",
     "scratch",
     "shift_right",
-    "sources_hash",
     "start_numba",
     "step",
     "text_buffers",

@@ -1,15 +1,13 @@
 """Compiled kernels in the machine's cache.
 
-Numba's own cache runs damaged machine code unchecked, and misses edits to the functions that a kernel calls.
+Numba's own cache runs damaged machine code unchecked, and misses edits to the functions that a kernel calls. It has
+no public way to be replaced, so this uses Numba's internals, and pyproject.toml bounds Numba's version.
 """
 
 import hashlib
-import inspect
 import pickle
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +16,12 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
 from shardline.errors import TransientError
+from shardline.jit.code_keys import code_key
 from shardline.machine import cached_folder, find_cached
 
 _FILE = "kernel.pickle"
+_OWN_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
+"""This folder sets the compiler's flags and holds LLVM code, neither of which a kernel names."""
 
 
 class KernelCache:
@@ -31,27 +32,35 @@ class KernelCache:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    def load_overload(self, signature: object, context: Any) -> Any:
+    def load_overload(self, signature: Iterable[Any], context: Any) -> Any:
         context.refresh()
         if folder := find_cached(self._name(signature, context.codegen())):
             with suppress(OSError):  # deleted just now
                 return CompileResult._rebuild(context, *pickle.loads((folder / _FILE).read_bytes()))
         return None
 
-    def save_overload(self, signature: object, compiled: Any) -> None:
+    def save_overload(self, signature: Iterable[Any], compiled: Any) -> None:
         if not compiled.library.has_dynamic_globals:  # addresses that hold in this process only
             data = dumps(compiled._reduce())
             with suppress(TransientError):
                 cached_folder(self._name(signature, compiled.codegen), lambda new: (new / _FILE).write_bytes(data))
 
-    def _name(self, signature: object, codegen: Any) -> str:
-        function = self._function
-        sources = sources_hash(Path(inspect.getfile(function)).parent)
-        inputs = function.__module__, signature, codegen.magic_tuple(), numba.__version__, sys.implementation.cache_tag
-        return f"compiled/{sources}/{function.__name__}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}"
+    def _name(self, signature: Iterable[Any], codegen: Any) -> str:
+        options = {name: repr(value) for name, value in vars(numba.config).items() if _decides_code(name)}
+        compiler = _OWN_SOURCES, numba.__version__, codegen.magic_tuple(), sorted(options.items())
+        key = code_key(self._function, repr(signature), list(_classes_in(signature)), compiler)
+        return f"compiled/{self._function.__name__}-{key}"
 
 
-@cache
-def sources_hash(folder: Path) -> str:
-    sources = sorted({*Path(__file__).parent.glob("*.py"), *folder.rglob("*.py")})
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+def _decides_code(option: str) -> bool:
+    """All of Numba's options count, but for those that differ between processes and cannot reach a CPU's kernel."""
+    return option.isupper() and not any(word in option for word in ("CUDA", "THREAD", "CACHE"))
+
+
+def _classes_in(kinds: Iterable[Any]) -> Iterator[type]:
+    """A signature shows a named tuple without its fields' names, and an enum without its values."""
+    for kind in kinds:
+        if hasattr(kind, "instance_class"):
+            yield kind.instance_class
+        if isinstance(kind, numba.types.BaseTuple):
+            yield from _classes_in(kind)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numba
-from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -13,6 +12,7 @@ from shardline.jit.caching import KernelCache
 type Array = NDArray[Any]
 
 INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
+"""`_nrt` is private to Numba, which has no public way to turn off reference counting."""
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
@@ -22,9 +22,9 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
     return cast(F, dispatcher)
 
 
+@kernel
 def start_numba() -> None:
-    """Pay for Numba's slow start now, so that workers forked later need not each pay for it."""
-    cpu_target.target_context.refresh()
+    """Pay for the slow start of Numba's first call now, so that workers forked later need not each pay for it."""
 
 
 def step[F: Callable[..., Any]](function: F) -> F:

@@ -7,7 +7,7 @@ import numpy as np
 from shardline.jit.compiling import Array, step
 
 ONES = 0x0101010101010101
-"""Times a byte, that byte in each of a word's 8 places."""
+"""Times a byte, that byte in each of an integer's 8 bytes."""
 HIGH_BITS = ~(0x7F * ONES)
 GOLDEN: Any = np.int64(0x9E3779B97F4A7C15 - (1 << 64))
 """Times a key, a hash in the high bits."""
@@ -43,10 +43,10 @@ def plus(first: int, second: int) -> int:
 
 
 @step
-def first_bytes(word: int, count: int) -> int:
-    """A word with all but its first `count` bytes zeroed. `count` may be any number."""
+def first_bytes(value: int, count: int) -> int:
+    """An integer with all but its first `count` bytes zeroed. `count` may be any number."""
     half = min(max(count, 0), 8) << 2
-    return word ^ word >> half >> half << half << half
+    return value ^ value >> half >> half << half << half
 
 
 @step

@@ -17,7 +17,7 @@ _LONGEST_WORD = 1 << 22
 @kernel
 def _encode_texts(
     text: Array,
-    words: Array,
+    u64: Array,
     offsets: Array,
     limit: int,
     tables: Tables,
@@ -28,7 +28,7 @@ def _encode_texts(
     size = 0
     for row in range(len(offsets) - 1):
         start, stop = offsets[row], offsets[row + 1]
-        count = encode_text(text, words, start, stop, limit, tables, cache, work, pieces.ids, size)
+        count = encode_text(text, u64, start, stop, limit, tables, cache, work, pieces.ids, size)
         pieces.starts[row], pieces.counts[row] = size, count
         size += max(count, 0)
 

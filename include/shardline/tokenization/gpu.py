@@ -41,7 +41,7 @@ def visible_gpus() -> int:
 
 def encode_pieces(
     text: Array,
-    words: Array,
+    u64: Array,
     index: Array,
     count: int,
     limit: int,
@@ -59,7 +59,7 @@ def encode_pieces(
     start, stop = index[1 + piece], index[2 + piece]
     first = start + piece * SPARE_IDS
     work = Workspace(cells[first * LANES :], scores[first * LANES :], stop - start + SPARE_IDS)
-    size = encode_text(text, words, start, stop, limit, tables, cache, work, sparse, first)
+    size = encode_text(text, u64, start, stop, limit, tables, cache, work, sparse, first)
     place = cuda.atomic.add(index, 0, max(size, 0))
     for offset in range(size):
         dense[place + offset] = sparse[first + offset]
@@ -91,8 +91,8 @@ class _Stream:
 
     def encode(self, batch: pa.Table, limit: int) -> Pieces:
         size = int(row_bytes(batch).sum())
-        words = self._buffer("text", (size + PADDING) // 8, np.int64, pinned=True)[: (size + PADDING) // 8]
-        text, offsets = text_buffers(*chunks_of(batch), into=words.view(np.uint8))
+        u64 = self._buffer("text", (size + PADDING) // 8, np.int64, pinned=True)[: (size + PADDING) // 8]
+        text, offsets = text_buffers(*chunks_of(batch), into=u64.view(np.uint8))
         index = self._buffer("index", 3 * (len(offsets) + size // PIECE_BYTES), np.int64, pinned=True)
         first = np.empty(len(offsets), np.int64)
         # A thread stops at the limit anyway, so only rows that may be long are worth cutting.
@@ -102,16 +102,16 @@ class _Stream:
         index[0] = 0
 
         places = size + count * SPARE_IDS
-        device_words = self._buffer("text", len(words), np.int64)[: len(words)]
+        device_u64 = self._buffer("text", len(u64), np.int64)[: len(u64)]
         device_index = self._buffer("index", len(index), np.int64)[: len(index)]
         cells = self._buffer("cells", places * LANES, np.int64)
         sparse, dense = self._buffer("sparse", places, np.int32), self._buffer("dense", places, np.int32)
-        device_words.copy_to_device(words, stream=self._stream)
+        device_u64.copy_to_device(u64, stream=self._stream)
         device_index.copy_to_device(index, stream=self._stream)
         with _launching, warnings.catch_warnings(action="ignore"):  # of a small batch that leaves the GPU idle
             _kernel[-(-count // _THREADS_PER_BLOCK), _THREADS_PER_BLOCK, self._stream](
-                device_words.view(np.uint8),
-                device_words,
+                device_u64.view(np.uint8),
+                device_u64,
                 device_index,
                 count,
                 limit,

@@ -31,7 +31,8 @@ def resolve_tokenizer(settings: Tokenizer) -> tuple[TokenizerFacts, Path]:
     hashes = [(path.name, xxhash.xxh3_128_hexdigest(path.read_bytes())) for path in files if path.is_file()]
     exporter = Path(__file__).with_name("snapshot.py")
     code = version("transformers"), version("tokenizers"), exporter.read_text(encoding="utf-8")
-    key = key_of(settings.name, settings.add_tokens, hashes, code)
+    facts = TokenizerFacts.model_json_schema()
+    key = key_of(settings.name, settings.add_tokens, hashes, code, facts)
 
     def export(folder: Path) -> None:
         # In a process of its own, once a machine: `transformers` takes seconds to import and never leaves memory.

@@ -77,9 +77,9 @@ def _llama3(text: Array, position: int, stop: int, tables: Tables) -> int:
 
 
 @step
-def end_of_word(text: Array, words: Array, position: int, stop: int, tables: Tables) -> int:
+def end_of_word(text: Array, u64: Array, position: int, stop: int, tables: Tables) -> int:
     start = position + (at(text, position) == _BLANK)
-    end = skip_ascii_letters(words, start, stop)
+    end = skip_ascii_letters(u64, start, stop)
     if end > start:  # most words, and the same in every pattern
         return skip_class(text, end, stop, LETTER, tables)
     return _gpt2(text, position, stop, tables) if tables.family == BPE_GPT2 else _llama3(text, position, stop, tables)

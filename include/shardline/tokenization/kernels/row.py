@@ -53,7 +53,7 @@ def _encode_word(text: Array, start: int, stop: int, tables: Tables, work: Works
 @step
 def _encode_words(
     text: Array,
-    words: Array,
+    u64: Array,
     position: int,
     until: int,
     stop: int,
@@ -67,10 +67,10 @@ def _encode_words(
     while position < until and size < out.enough:
         start = position
         if tables.family >= BPE_GPT2:
-            position = patterns.end_of_word(text, words, start, stop, tables)
+            position = patterns.end_of_word(text, u64, start, stop, tables)
         else:
-            position = end_of_word(text, words, start, stop, tables)
-        key = word_cache.word_key(words, start, position - start, class_before(text, position, tables) == SPACE)
+            position = end_of_word(text, u64, start, stop, tables)
+        key = word_cache.word_key(u64, start, position - start, class_before(text, position, tables) == SPACE)
         slot = word_cache.slot_of(key)
         if word_cache.holds(cache, slot, key):
             size = word_cache.recall(cache, slot, out.ids, size)
@@ -88,7 +88,7 @@ def _encode_words(
 @step
 def _encode_runs(
     text: Array,
-    words: Array,
+    u64: Array,
     position: int,
     stop: int,
     tables: Tables,
@@ -102,25 +102,25 @@ def _encode_runs(
     while position < stop and REFUSED < size < out.enough:
         if run == runs and cache.learns:  # in one that does not, most runs would be looked up in vain
             wanted_bytes = _BYTES_AN_ID * (out.enough - size)
-            run, runs = 0, word_cache.find_runs(cache, words, position, stop, wanted_bytes)
+            run, runs = 0, word_cache.find_runs(cache, u64, position, stop, wanted_bytes)
         end = min(position + _UNSPACED_BYTES, stop)
         while run < runs and size < out.enough:
             end, slot, run = at(cache.runs, 2 * run), at(cache.runs, 2 * run + 1), run + 1
-            if end <= position or not word_cache.holds(cache, slot, word_cache.run_key(words, position, end)):
+            if end <= position or not word_cache.holds(cache, slot, word_cache.run_key(u64, position, end)):
                 break
             position, size = end, word_cache.recall(cache, slot, out.ids, size)
         # The run that was not known, if any. Its last word may reach into the next, which is then not found either.
         start, first = position, size
-        position, size = _encode_words(text, words, start, end, stop, tables, cache, work, out, size)
+        position, size = _encode_words(text, u64, start, end, stop, tables, cache, work, out, size)
         if start < position == end and size != REFUSED and class_before(text, end, tables) != SPACE:
-            word_cache.remember(cache, word_cache.run_key(words, start, end), out.ids, first, size - first)
+            word_cache.remember(cache, word_cache.run_key(u64, start, end), out.ids, first, size - first)
     return size
 
 
 @step
 def encode_text(
     text: Array,
-    words: Array,
+    u64: Array,
     position: int,
     stop: int,
     limit: int,
@@ -131,14 +131,14 @@ def encode_text(
     first: int,
 ) -> int:
     """Write ids from `ids[first]` on, stopping once there are `limit`. Returns their count, or REFUSED."""
-    if len(tables.hazards) > 1 and not screening.is_safe(text, words, position, stop, tables):
+    if len(tables.hazards) > 1 and not screening.is_safe(text, u64, position, stop, tables):
         return REFUSED
     # Writing starts only before `end`, and one step writes at most a slot's ids and an added token.
     size, end = first, first + stop - position + SPARE_IDS - MOST_IDS - 1
     out = Output(ids, min(first + limit, end), end)
     while position < stop and size < out.enough:
         token, token_start, token_end = screening.next_added_token(text, position, stop, tables)
-        size = _encode_runs(text, words, position, token_start, tables, cache, work, out, size)
+        size = _encode_runs(text, u64, position, token_start, tables, cache, work, out, size)
         if size == REFUSED or token == NEEDS_REFERENCE:
             return REFUSED
         put(ids, size, token)

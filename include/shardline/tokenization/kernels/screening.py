@@ -15,11 +15,11 @@ _SHORT_GRAPHEME = 6
 
 
 @step
-def is_safe(text: Array, words: Array, position: int, stop: int, tables: Tables) -> bool:
+def is_safe(text: Array, u64: Array, position: int, stop: int, tables: Tables) -> bool:
     """Whether normalizing the text is the same as normalizing each character by itself."""
     before, before_size = 0, _SHORT_GRAPHEME
     while position < stop:
-        if (load8(words, position) | load8(words, position + 8)) & HIGH_BITS == 0:  # ASCII is always safe
+        if (load8(u64, position) | load8(u64, position + 8)) & HIGH_BITS == 0:  # ASCII is always safe
             position, before, before_size = position + 16, 0, 1
             continue
         point, after = read_character(text, position)

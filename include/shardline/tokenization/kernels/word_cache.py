@@ -56,19 +56,19 @@ def empty_cache() -> WordCache:
 
 
 @step
-def word_key(words: Array, start: int, length: int, ends_in_space: bool) -> Key:
+def word_key(u64: Array, start: int, length: int, ends_in_space: bool) -> Key:
     """How a run that ends in a space is cut depends on what follows, so it must not find the word of the same bytes."""
     masks = 3 * min(length, LONGEST_WORD + 1)
     return (
-        load8(words, start) & at(_MASKS, masks),
-        load8(words, start + 8) & at(_MASKS, masks + 1),
-        load8(words, start + 16) & at(_MASKS, masks + 2) | masks + ends_in_space << 56,
+        load8(u64, start) & at(_MASKS, masks),
+        load8(u64, start + 8) & at(_MASKS, masks + 1),
+        load8(u64, start + 16) & at(_MASKS, masks + 2) | masks + ends_in_space << 56,
     )
 
 
 @step
-def run_key(words: Array, start: int, end: int) -> Key:
-    return word_key(words, start, end - start, False)
+def run_key(u64: Array, start: int, end: int) -> Key:
+    return word_key(u64, start, end - start, False)
 
 
 @step
@@ -104,19 +104,19 @@ def remember(cache: WordCache, key: Key, ids: Array, first: int, count: int) -> 
 
 
 @step
-def find_runs(cache: WordCache, words: Array, position: int, stop: int, most: int) -> int:
+def find_runs(cache: WordCache, u64: Array, position: int, stop: int, most: int) -> int:
     """List where the next runs end, and their slots, and start fetching those. Returns how many there are.
 
     Waiting for memory is most of the cost of a lookup, and this way many lookups wait together.
     """
     count, block, last = 0, position + 1, min(stop, position + 1 + min(most, _BYTES_AHEAD))
     while block <= last:
-        ends = places_of(words, block, 0x20, 0x20) & ~places_of(words, block - 1, 0, 0x20)  # not inside indentation
+        ends = places_of(u64, block, 0x20, 0x20) & ~places_of(u64, block - 1, 0, 0x20)  # not inside indentation
         if stop - block < 64:
             ends = ends & ~(-1 << stop - block) | 1 << stop - block
         while ends:
             end = block + lowest_bit(ends)
-            slot = slot_of(run_key(words, position, end))
+            slot = slot_of(run_key(u64, position, end))
             prefetch(cache.keys, slot)
             put(cache.runs, 2 * count, end)
             put(cache.runs, 2 * count + 1, slot)

@@ -5,9 +5,9 @@ from shardline.tokenization.kernels.layout import BREAK, LETTER, REFUSED, SYMBOL
 
 
 @step
-def skip_ascii_letters(words: Array, position: int, stop: int) -> int:
+def skip_ascii_letters(u64: Array, position: int, stop: int) -> int:
     """Pass up to 16 ASCII letters with no branch: a loop would mispredict the end of every word."""
-    return min(position + leading_letters(words, position), stop)
+    return min(position + leading_letters(u64, position), stop)
 
 
 @step
@@ -21,10 +21,10 @@ def skip_class(text: Array, position: int, stop: int, kind: int, tables: Tables)
 
 
 @step
-def end_of_word(text: Array, words: Array, position: int, stop: int, tables: Tables) -> int:
+def end_of_word(text: Array, u64: Array, position: int, stop: int, tables: Tables) -> int:
     """A word takes along one space before it. Any other space is a word with no ids."""
     start = position + (at(text, position) == 0x20)
-    end = skip_class(text, skip_ascii_letters(words, start, stop), stop, LETTER, tables)
+    end = skip_class(text, skip_ascii_letters(u64, start, stop), stop, LETTER, tables)
     return end if end > start or start == stop else read_character(text, start)[1]
 
 

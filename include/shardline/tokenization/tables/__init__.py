@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from shardline.jit import sources_hash
+from shardline.jit import code_key
 from shardline.machine import cached_folder
 from shardline.tokenization.kernels.layout import Tables
 from shardline.tokenization.special_tokens import Parsed, load_tokenizer
@@ -27,21 +27,21 @@ _BUILDERS: dict[str, Callable[[tokenizers.Tokenizer, dict[str, Any]], Tables]] =
 
 def tables_for(definition: str, parse_special_tokens: Parsed) -> Tables:
     """The tables for a `tokenizer.json`. Raises NoKernel, saying why, if no kernel fits its structure."""
-
-    def fill(folder: Path) -> None:
-        tokenizer = load_tokenizer(definition, parse_special_tokens)
-        structure = json.loads(tokenizer.to_str())
-        try:
-            if (model := structure["model"]["type"]) not in _BUILDERS:
-                raise NoKernel(f"its model is {model}")
-            for name, value in _BUILDERS[model](tokenizer, structure)._asdict().items():
-                np.save(folder / name, value)
-        except NoKernel as refusal:
-            (folder / "refusal").write_text(str(refusal), encoding="utf-8")
-
-    inputs = f"{sources_hash(Path(__file__).parents[1])} {tokenizers.__version__} {parse_special_tokens} {definition}"
-    folder = cached_folder(f"tables/{hashlib.sha256(inputs.encode()).hexdigest()[:32]}", fill)
+    key = code_key(_write_tables, parse_special_tokens, hashlib.sha256(definition.encode()).hexdigest())
+    folder = cached_folder(f"tables/{key}", lambda new: _write_tables(new, definition, parse_special_tokens))
     if (folder / "refusal").exists():
         raise NoKernel((folder / "refusal").read_text(encoding="utf-8"))
     values = [np.load(folder / f"{name}.npy") for name in Tables._fields]
     return Tables(*(value if value.ndim else value.item() for value in values))
+
+
+def _write_tables(folder: Path, definition: str, parse_special_tokens: Parsed) -> None:
+    tokenizer = load_tokenizer(definition, parse_special_tokens)
+    structure = json.loads(tokenizer.to_str())
+    try:
+        if (model := structure["model"]["type"]) not in _BUILDERS:
+            raise NoKernel(f"its model is {model}")
+        for name, value in _BUILDERS[model](tokenizer, structure)._asdict().items():
+            np.save(folder / name, value)
+    except NoKernel as refusal:
+        (folder / "refusal").write_text(str(refusal), encoding="utf-8")
