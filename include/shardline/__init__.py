@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shardline.catalog.version import open_version
     from shardline.errors import ShardlineError
+    from shardline.mapping.function import tokenize
     from shardline.runners.local import build
     from shardline.training.accelerated import prepare
     from shardline.training.collators import Collator
@@ -25,6 +26,7 @@ __all__ = [
     "load",
     "open_version",
     "prepare",
+    "tokenize",
     "weight_tensor",
     "weighted_loss",
 ]
@@ -39,6 +41,7 @@ _HOMES = {
     "load": "shardline.training.dataset",
     "open_version": "shardline.catalog.version",
     "prepare": "shardline.training.accelerated",
+    "tokenize": "shardline.mapping.function",
     "weight_tensor": "shardline.training.loss",
     "weighted_loss": "shardline.training.loss",
 }

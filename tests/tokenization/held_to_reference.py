@@ -7,7 +7,7 @@ import pyarrow as pa
 from hypothesis import strategies as st
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from shardline.tokenization.cpu import CpuDriver
+from shardline.tokenization.cpu import CpuEngine
 from shardline.tokenization.encoder import Encoder
 from shardline.tokenization.reference import Framing, Reference
 from shardline.tokenization.tables import tables_for
@@ -60,14 +60,14 @@ def definition_of(name):
 
 
 @cache
-def driver_for(definition, parse_special_tokens=False, driver=CpuDriver):
-    return driver(tables_for(definition, parse_special_tokens))
+def engine_for(definition, parse_special_tokens=False, engine=CpuEngine):
+    return engine(tables_for(definition, parse_special_tokens))
 
 
 @cache
-def encoder_for(definition, framing=None, driver=CpuDriver):
+def encoder_for(definition, framing=None, engine=CpuEngine):
     framing = framing or Framing()
-    return Encoder(Reference(definition, framing), driver_for(definition, framing.parse_special_tokens, driver))
+    return Encoder(Reference(definition, framing), engine_for(definition, framing.parse_special_tokens, engine))
 
 
 def table_of(*columns):

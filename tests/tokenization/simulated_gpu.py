@@ -1,16 +1,18 @@
 """Run by test_gpu.py under Numba's CUDA simulator, which has to be switched on before Numba is imported."""
 
 import pytest
+from datasets import Dataset
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import shardline
 from shardline.errors import SpecError
 from shardline.tokenization import gpu
 from shardline.tokenization.encoder import Encoder
-from shardline.tokenization.gpu import GpuDriver
+from shardline.tokenization.gpu import GpuEngine
 from shardline.tokenization.reference import Framing, Reference
 from shardline.tokenization.tables import tables_for
-from tests.support.project import DISTILBERT, Project, make_rows
+from tests.support.project import DISTILBERT, Project, auto_tokenizer, make_rows
 from tests.tokenization.held_to_reference import assert_exact, definition_of, encoder_for, every_code_point, texts
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
@@ -24,33 +26,33 @@ ROWS = [row["text"] for row in make_rows(40)]
 @settings(max_examples=10)
 @given(rows=st.lists(texts, min_size=8, max_size=16), max_length=st.sampled_from([None, 9]))
 def test_ids_equal_the_reference(name, rows, max_length):
-    assert_exact(encoder_for(definition_of(name), Framing(max_length=max_length), GpuDriver), rows)
+    assert_exact(encoder_for(definition_of(name), Framing(max_length=max_length), GpuEngine), rows)
 
 
 @each_family
 def test_a_sample_of_code_points(name):
-    assert_exact(encoder_for(definition_of(name), None, GpuDriver), every_code_point("a{}b {}", step=997))
+    assert_exact(encoder_for(definition_of(name), None, GpuEngine), every_code_point("a{}b {}", step=997))
 
 
 @each_family
 def test_long_rows_and_pairs_are_cut_safely(name):
     long = [" ".join(ROWS), "", "Москва  и 東京 " * 60, "x" * 700]
-    assert_exact(encoder_for(definition_of(name), None, GpuDriver), long)
-    assert_exact(encoder_for(definition_of(name), Framing(2, 400, token_types=True), GpuDriver), long, long[::-1])
+    assert_exact(encoder_for(definition_of(name), None, GpuEngine), long)
+    assert_exact(encoder_for(definition_of(name), Framing(2, 400, token_types=True), GpuEngine), long, long[::-1])
 
 
 def new_encoder():
     definition = definition_of(DISTILBERT)
-    driver = GpuDriver(tables_for(definition, False))
-    return driver, Encoder(Reference(definition, Framing()), driver)
+    engine = GpuEngine(tables_for(definition, False))
+    return engine, Encoder(Reference(definition, Framing()), engine)
 
 
 def test_every_gpu_takes_batches_from_the_queue(monkeypatch):
     selected = set()
     monkeypatch.setattr(gpu, "visible_gpus", lambda: 2)
     monkeypatch.setattr(gpu, "select_device", selected.add)
-    driver, encoder = new_encoder()
-    driver.batch_bytes = 300
+    engine, encoder = new_encoder()
+    engine.batch_bytes = 300
     assert_exact(encoder, ROWS)
     assert selected == {0, 1}
 
@@ -62,9 +64,9 @@ def test_running_out_of_memory_halves_the_batch(monkeypatch):
         return allocate(count, dtype)
 
     monkeypatch.setattr(gpu, "device_array", small_memory)
-    driver, encoder = new_encoder()
+    engine, encoder = new_encoder()
     assert_exact(encoder, ROWS)
-    assert driver.batch_bytes < len("".join(ROWS)) / 2
+    assert engine.batch_bytes < len("".join(ROWS)) / 2
 
 
 def test_shards_are_the_same_on_either_device(tmp_path, with_kernels, monkeypatch):
@@ -87,3 +89,10 @@ def test_cuda_with_no_kernel_is_an_error(project):
     AutoTokenizer.from_pretrained(DISTILBERT, truncation_side="left").save_pretrained(project.folder / "left")
     with pytest.raises(SpecError, match="no kernel fits this tokenizer: it truncates on the left"):
         project.write("a.csv", make_rows(20)).set(tokenizer={"name": "left", "device": "cuda"}).build()
+
+
+def test_the_tokenize_function_on_a_gpu(caplog):
+    caplog.set_level("INFO", "shardline")
+    got = shardline.tokenize(Dataset.from_dict({"text": ROWS}), auto_tokenizer(), device="cuda")
+    assert got[:]["input_ids"] == auto_tokenizer()(ROWS)["input_ids"]
+    assert "{'cuda': 40}" in caplog.text

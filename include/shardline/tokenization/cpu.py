@@ -1,4 +1,4 @@
-"""Runs the kernels on one core."""
+"""Runs the kernels on the CPU, in the thread that calls."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -33,13 +33,14 @@ def _encode_texts(
         size += max(count, 0)
 
 
-class CpuDriver:
+class CpuEngine:
     name = "cpu"
     batch_bytes = 2 << 20
 
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
-        self.cache = empty_cache()
+        self.caches = [empty_cache()]
+        """Those not in use. A kernel writes to its cache, so calls that overlap each take their own."""
 
     def encode(self, texts: Sequence[pa.Array], limit: int) -> Pieces:
         text, offsets = text_buffers(*texts)
@@ -49,7 +50,12 @@ class CpuDriver:
         pieces = Pieces(ids, np.empty(rows, np.int64), np.empty(rows, np.int64), np.arange(rows + 1))
         cells = np.empty(LANES * room, np.int64)
         work = Workspace(cells, cells.view(np.float64), room)
-        _encode_texts(text, text.view(np.int64), offsets, limit, self.tables, self.cache, work, pieces)
+        try:
+            cache = self.caches.pop()
+        except IndexError:
+            cache = empty_cache()
+        _encode_texts(text, text.view(np.int64), offsets, limit, self.tables, cache, work, pieces)
+        self.caches.append(cache)
         return pieces
 
     def map(
@@ -61,3 +67,6 @@ class CpuDriver:
 def chunks_of(batch: pa.Table) -> list[pa.Array]:
     """A batch's texts: all of its first column, then all of its second."""
     return [chunk for column in batch.columns for chunk in column.chunks]
+
+
+CpuDriver = CpuEngine

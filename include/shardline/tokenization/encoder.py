@@ -35,7 +35,9 @@ class KernelMismatch(Exception):
     """A kernel gave other ids than the reference."""
 
 
-class Driver(Protocol):
+class Engine(Protocol):
+    """Runs the kernels on one kind of device. Several threads may call it at once."""
+
     name: str
     batch_bytes: int
 
@@ -46,35 +48,35 @@ class Driver(Protocol):
 
 
 class Encoder:
-    def __init__(self, reference: Reference, driver: Driver | None = None) -> None:
+    def __init__(self, reference: Reference, engine: Engine | None = None) -> None:
         self.reference = reference
         self.rows_by_engine: Counter[str] = Counter()
         self.spelled = SpelledTokens(reference.unparsed)
-        self._driver = driver
-        self._template = template_of(reference) if driver else None
+        self._engine = engine
+        self._template = template_of(reference) if engine else None
         self._lock = Lock()
 
     def encode(self, texts: pa.Table) -> pa.Table:
         """What `Reference.encode` gives. Raises KernelMismatch if a sample of the rows shows otherwise."""
         self.spelled.count_in(texts)
         encoded = self.encode_unchecked(texts)
-        if self._driver and len(texts):
+        if self._engine and len(texts):
             self._check_sample(texts, encoded)
         return encoded
 
     def encode_unchecked(self, texts: pa.Table) -> pa.Table:
-        if not (self._driver and self._template and len(texts)):
+        if not (self._engine and self._template and len(texts)):
             self.rows_by_engine[REFERENCE] += len(texts)
             return self._by_reference(texts)
         limit = _limit_of(self._template, texts)
-        return pa.concat_tables(self._driver.map(batches_of(texts, self._driver.batch_bytes), limit, self._finish))
+        return pa.concat_tables(self._engine.map(batches_of(texts, self._engine.batch_bytes), limit, self._finish))
 
     def _finish(self, texts: pa.Table, pieces: Pieces) -> pa.Table:
-        assert self._driver
+        assert self._engine
         assert self._template
         rows, refused = self._assembled(len(texts), pieces, self._template)
         with self._lock:
-            self.rows_by_engine += Counter({self._driver.name: len(texts) - len(refused), REFERENCE: len(refused)})
+            self.rows_by_engine += Counter({self._engine.name: len(texts) - len(refused), REFERENCE: len(refused)})
         return with_rows(rows, refused, self._by_reference(texts.take(refused))) if len(refused) else rows
 
     def _assembled(self, count: int, pieces: Pieces, template: Template) -> tuple[pa.Table, Array]:

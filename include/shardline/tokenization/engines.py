@@ -1,14 +1,15 @@
-"""Chooses what tokenizes a build: the reference, a kernel on the CPU, or a kernel on the GPUs."""
+"""Chooses the engine: the reference, a kernel on the CPU, or a kernel on the GPUs. Importing this starts no Numba."""
 
 from importlib.util import find_spec
 from logging import getLogger
+from typing import TYPE_CHECKING
 
 from shardline.errors import SpecError
-from shardline.tokenization.cpu import CpuDriver
-from shardline.tokenization.encoder import Driver, template_of
-from shardline.tokenization.kernels.layout import Tables
-from shardline.tokenization.reference import Reference
-from shardline.tokenization.tables import NoKernel, tables_for
+
+if TYPE_CHECKING:
+    from shardline.tokenization.encoder import Engine
+    from shardline.tokenization.kernels.layout import Tables
+    from shardline.tokenization.reference import Reference
 
 KERNEL_WORTH_BYTES = 1 << 20
 """The reference is done with less text than this before a kernel could start."""
@@ -16,17 +17,25 @@ GPU_WORTH_BYTES_PER_CORE = 2 << 30
 """What one core's kernel gets through while CUDA starts and compiles."""
 
 
-def kernel_tables(definition: str, reference: Reference) -> Tables:
+def kernel_tables(definition: str, reference: "Reference") -> "Tables":
     """Raises NoKernel, saying why, unless a kernel fits both the tokenizer and its framing."""
+    from shardline.tokenization.encoder import template_of
+    from shardline.tokenization.tables import tables_for
+
     template_of(reference)
     return tables_for(definition, reference.framing.parse_special_tokens)
 
 
-def choose_driver(definition: str, reference: Reference, device: str, text_bytes: int, cores: int) -> Driver | None:
-    """None stands for the reference."""
+def choose_engine(
+    definition: str, reference: "Reference", device: str, text_bytes: int, cores: int, setting: str = "tokenizer.device"
+) -> "Engine | None":
+    """None stands for the reference. `setting` is what errors call the device."""
+    from shardline.tokenization.cpu import CpuEngine
+    from shardline.tokenization.tables import NoKernel
+
     if device == "cuda" and not gpu_count():
         raise SpecError(
-            "tokenizer.device is cuda, but no GPU can be used here. Install Shardline with its gpu extra on a machine "
+            f"{setting} is cuda, but no GPU can be used here. Install Shardline with its gpu extra on a machine "
             "that has one, and check CUDA_VISIBLE_DEVICES; or set the device to auto."
         )
     if device != "cuda" and text_bytes < KERNEL_WORTH_BYTES:
@@ -36,18 +45,18 @@ def choose_driver(definition: str, reference: Reference, device: str, text_bytes
     except NoKernel as refusal:
         if device == "cuda":
             raise SpecError(
-                f"tokenizer.device is cuda, but no kernel fits this tokenizer: {refusal}. Set the device to auto."
+                f"{setting} is cuda, but no kernel fits this tokenizer: {refusal}. Set the device to auto."
             ) from refusal
         getLogger("shardline").info(f"tokenize: by the reference, as no kernel fits this tokenizer: {refusal}")
         return None
     if device == "cuda" or (device == "auto" and _repays_a_gpu(reference, text_bytes, cores) and gpu_count()):
-        from shardline.tokenization.gpu import GpuDriver
+        from shardline.tokenization.gpu import GpuEngine
 
-        return GpuDriver(tables)
-    return CpuDriver(tables)
+        return GpuEngine(tables)
+    return CpuEngine(tables)
 
 
-def _repays_a_gpu(reference: Reference, text_bytes: int, cores: int) -> bool:
+def _repays_a_gpu(reference: "Reference", text_bytes: int, cores: int) -> bool:
     # Only chat templates write their own special tokens. Rendering them holds the GIL and takes longer than the
     # kernel, so they need worker processes, and the GPUs are fed by threads.
     return reference.framing.add_special_tokens and text_bytes >= GPU_WORTH_BYTES_PER_CORE * cores
@@ -60,3 +69,6 @@ def gpu_count() -> int:
     from shardline.tokenization.gpu import visible_gpus
 
     return visible_gpus()
+
+
+choose_driver = choose_engine

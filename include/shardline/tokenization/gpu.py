@@ -20,7 +20,7 @@ from numba.cuda import device_array, pinned_array, select_device, stream, synchr
 
 from shardline.errors import TransientError
 from shardline.jit import PADDING, Array, text_buffers
-from shardline.tokenization.cpu import CpuDriver, chunks_of
+from shardline.tokenization.cpu import CpuEngine, chunks_of
 from shardline.tokenization.kernels.assembly import Pieces
 from shardline.tokenization.kernels.cutting import PIECE_BYTES, cut_texts
 from shardline.tokenization.kernels.layout import LANES, Tables, Workspace
@@ -37,6 +37,11 @@ vars(np).setdefault("row_stack", np.vstack)  # NumPy 2.5 dropped this alias, and
 
 def visible_gpus() -> int:
     return len(cuda.gpus.lst) if cuda.is_available() else 0
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """By the name of CUDA's error. Launches and contexts fail through `cuda.core`, whose exceptions have no code."""
+    return "CUDA_ERROR_OUT_OF_MEMORY" in str(error)
 
 
 def encode_pieces(
@@ -131,12 +136,12 @@ class _Stream:
         return Pieces(np.asarray(ids), starts, counts, first)
 
 
-class GpuDriver:
+class GpuEngine:
     name = "cuda"
 
     def __init__(self, tables: Tables) -> None:
         self.batch_bytes = 32 << 20
-        self._learner = CpuDriver(tables)
+        self._learner = CpuEngine(tables)
         self._gpus = visible_gpus()
         self._on_device: dict[int, tuple[Tables, WordCache]] = {}
         self._starting = threading.Lock()
@@ -153,12 +158,10 @@ class GpuDriver:
         try:
             return finish(batch, self._own_stream(batch).encode(batch, limit))
         except Exception as error:
-            if "OUT_OF_MEMORY" not in str(error):  # the exception's class differs between CUDA's Python bindings
+            if not is_out_of_memory(error):
                 raise
             if len(batch) == 1 or not hasattr(self._local, "stream"):
-                raise TransientError(
-                    "The GPU has no free memory. Free some, or set tokenizer.device to cpu."
-                ) from error
+                raise TransientError("The GPU has no free memory. Free some, or set the device to cpu.") from error
         self._local.stream.release()
         self.batch_bytes = max(1, min(self.batch_bytes, int(row_bytes(batch).sum()) // 2))
         halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
@@ -180,7 +183,10 @@ class GpuDriver:
         fields: list[Any] = [to_device(each) if isinstance(each, np.ndarray) else each for each in self._learner.tables]
         tables = Tables(*fields)
         # Threads would race to fill the cache, so they only read what the CPU has learnt.
-        learnt = self._learner.cache
+        learnt = self._learner.caches[0]
         cache = WordCache(to_device(learnt.keys), to_device(learnt.ids), False, to_device(learnt.runs))
         synchronize()
         return tables, cache
+
+
+GpuDriver = GpuEngine

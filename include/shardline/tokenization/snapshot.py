@@ -26,7 +26,8 @@ _ENCODER_DECODER_CLASSES = (
 
 
 def export(folder: Path, name: str, new_tokens: list[str], revision: str | None = None) -> None:
-    sys.modules["torch"] = None  # type: ignore[assignment]  # seconds to import, and no tokenizer needs it
+    # PyTorch takes seconds to import and no tokenizer needs it, but transformers has no switch to leave it out.
+    sys.modules["torch"] = None  # type: ignore[assignment]
     from transformers import AutoTokenizer
 
     loaded: Any = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)

@@ -19,7 +19,7 @@ class Template(NamedTuple):
 
 
 class Pieces(NamedTuple):
-    """What a driver gives. Text `n` is the pieces from `first[n]` to `first[n + 1]`."""
+    """What an engine gives. Text `n` is the pieces from `first[n]` to `first[n + 1]`."""
 
     ids: Array
     starts: Array

@@ -1,4 +1,4 @@
-"""One text to its ids, without special tokens. Both drivers call `encode_text`."""
+"""One text to its ids, without special tokens. Both engines call `encode_text`."""
 
 from typing import NamedTuple
 

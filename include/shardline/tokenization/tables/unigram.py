@@ -27,6 +27,8 @@ def build(tokenizer: Tokenizer, structure: dict[str, Any]) -> Tables:
         raise NoKernel("its pre-tokenizer is not WhitespaceSplit and Metaspace")
     if [step["type"] for step in common.steps_of(structure["normalizer"])] not in ([], ["Precompiled"]):
         raise NoKernel("its normalizer is not SentencePiece's own")
+    links = common.Links()
+    added = added_tokens.add_to_trie(links, tokenizer, structure, text_is_kept=False)  # may refuse, so before the work
 
     points, offsets = common.normalized(tokenizer.normalizer)
     is_space, stands_alone = common.word_edges(pre_tokenizers.WhitespaceSplit(), "a")
@@ -34,7 +36,6 @@ def build(tokenizer: Tokenizer, structure: dict[str, Any]) -> Tables:
     hazards = _joining(tokenizer.normalizer) if tokenizer.normalizer else np.zeros(common.CODE_POINTS, np.uint8)
     hazards[common.any_in_each(points == WORD_MARK, offsets)] = layout.UNSAFE
 
-    links = common.Links()
     for number, (piece, _) in enumerate(model["vocab"]):
         links.add_token(layout.WORD_ROOT, map(ord, piece), number)
     scores = [score for _, score in model["vocab"]]
@@ -43,7 +44,7 @@ def build(tokenizer: Tokenizer, structure: dict[str, Any]) -> Tables:
         common.classes_of(spellings, spelling_at),
         hazards,
         links,
-        added_tokens.add_to_trie(links, tokenizer, structure, text_is_kept=False),
+        added,
         spellings=spellings,
         spelling_at=spelling_at,
         scores=np.array([*scores, min(scores) - _UNKNOWN_PENALTY]),

@@ -22,6 +22,8 @@ def build(tokenizer: Tokenizer, structure: dict[str, Any]) -> Tables:
         raise NoKernel("its pre-tokenizer is not BertPreTokenizer")
     if model["unk_token"] not in model["vocab"]:
         raise NoKernel("its unknown token is not in its vocabulary")
+    links = common.Links()
+    added = added_tokens.add_to_trie(links, tokenizer, structure, text_is_kept=False)  # may refuse, so before the work
 
     points, offsets = common.normalized(tokenizer.normalizer)
     is_space, stands_alone = common.word_edges(tokenizer.pre_tokenizer, "a")
@@ -31,7 +33,7 @@ def build(tokenizer: Tokenizer, structure: dict[str, Any]) -> Tables:
         # It decomposes, so a mark that it does not strip may change places.
         hazards[common.any_in_each(common.reordering_marks()[points], offsets)] = layout.UNSAFE
 
-    links, prefix = common.Links(), model["continuing_subword_prefix"]
+    prefix = model["continuing_subword_prefix"]
     for token, number in model["vocab"].items():
         links.add_token(layout.WORD_ROOT, map(ord, token), number)
         if token.startswith(prefix):
@@ -41,7 +43,7 @@ def build(tokenizer: Tokenizer, structure: dict[str, Any]) -> Tables:
         common.classes_of(spellings, spelling_at),
         hazards,
         links,
-        added_tokens.add_to_trie(links, tokenizer, structure, text_is_kept=False),
+        added,
         spellings=spellings,
         spelling_at=spelling_at,
         unknown=model["vocab"][model["unk_token"]],
