@@ -21,7 +21,7 @@ os.environ.setdefault("MIMALLOC_PURGE_DELAY", "-1")  # as `tune_memory` does for
 import pyarrow as pa
 import pyarrow.json
 
-from shardline.tokenization.cpu import CpuDriver
+from shardline.tokenization.cpu import CpuEngine
 from shardline.tokenization.encoder import Encoder
 from shardline.tokenization.engines import gpu_count
 from shardline.tokenization.reference import Framing, Reference, batches_of, row_bytes
@@ -44,9 +44,9 @@ def measure(path: Path, texts: pa.Table, max_length: int | None, cores: int, rou
     print(f"{path.name}: {size / 1e6:,.0f} MB in {len(texts):,} rows, max_length {max_length}")
 
     def from_cold(part: pa.Table) -> pa.Table:
-        return Encoder(reference, CpuDriver(tables)).encode_unchecked(part)
+        return Encoder(reference, CpuEngine(tables)).encode_unchecked(part)
 
-    encoder = Encoder(reference, CpuDriver(tables))
+    encoder = Encoder(reference, CpuEngine(tables))
     expected, sample = encoder.encode_unchecked(texts), batches_of(texts, 10 << 20)[0]
     if not expected[: len(sample)].equals(reference.encode(sample)):
         sys.exit("The CPU kernel differs from the reference.")
@@ -58,10 +58,10 @@ def measure(path: Path, texts: pa.Table, max_length: int | None, cores: int, rou
         parts = batches_of(texts, size // cores + 16 * len(texts) // cores + 1024)
         report(f"{cores} cores", size, lambda: list(pool.map(from_cold, parts)), rounds)
     if gpus := gpu_count():
-        from shardline.tokenization.gpu import GpuDriver
+        from shardline.tokenization.gpu import GpuEngine
 
         started = time.perf_counter()
-        on_gpu = Encoder(reference, GpuDriver(tables))
+        on_gpu = Encoder(reference, GpuEngine(tables))
         first = on_gpu.encode_unchecked(texts)
         print(f"  first GPU pass, with start-up: {time.perf_counter() - started:.1f} s; {dict(on_gpu.rows_by_engine)}")
         if not first.equals(expected):

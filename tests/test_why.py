@@ -196,7 +196,7 @@ def test_records_that_share_a_line_are_told_apart(project, why, monkeypatch):
     assert why("a.json:1#61")["notes"] == ["Line 1 has no record number 61."]
 
 
-@pytest.mark.parametrize("tokenizer", ["distilbert/distilbert-base-uncased", DECODER, "FacebookAI/xlm-roberta-base"])
+@pytest.mark.parametrize("tokenizer", ["distilbert/distilbert-base-uncased", DECODER, "google-t5/t5-small"])
 def test_words_are_found_with_and_without_the_raw_files(project, why, tokenizer):
     texts = [
         "Zoë's  kettle\nleaks, twice",

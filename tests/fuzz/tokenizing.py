@@ -13,7 +13,7 @@ from shardline.jit import text_buffers
 from shardline.kinds.chat.dialogue import PARTS
 from shardline.kinds.masking import Masker, trained_counts
 from shardline.spec.shard_schema import IGNORED
-from shardline.tokenization.cpu import CpuDriver
+from shardline.tokenization.cpu import CpuEngine
 from shardline.tokenization.encoder import Encoder
 from shardline.tokenization.kernels.cutting import cut_texts
 from shardline.tokenization.reference import Framing, Reference
@@ -87,8 +87,8 @@ def make_rows(names, added, rng):
 
 def check_ids(name, added, framing, columns, cut):
     reference, tables = loaded(name, added, framing.parse_special_tokens)
-    # A driver of its own, so that no earlier case has a say. The second pass meets the words that it has kept.
-    encoder, table = Encoder(reframed(reference, framing), CpuDriver(tables)), table_of(*columns)
+    # An engine of its own, so that no earlier case has a say. The second pass meets the words that it has kept.
+    encoder, table = Encoder(reframed(reference, framing), CpuEngine(tables)), table_of(*columns)
     expected = reference.encode(table).to_pylist()
     for given in (table, pa.concat_tables([table[:cut], table[cut:]])):
         for *row, ours, theirs in zip(*columns, encoder.encode_unchecked(given).to_pylist(), expected, strict=True):
@@ -130,7 +130,7 @@ def masker_for(name):
 def check_labels(name, rows, skipped):
     """A token is trained on if it lies within trained text, and not if its characters all lie outside."""
     reference, masker = masker_for(name)
-    encoder = Encoder(reference, CpuDriver(loaded(name, 0, True)[1]))
+    encoder = Encoder(reference, CpuEngine(loaded(name, 0, True)[1]))
     table = masker.encode(pa.array(rows, PARTS)[skipped:], encoder)
     counts = trained_counts(table["labels"].combine_chunks())
     for parts, row, count in zip(rows[skipped:], table.to_pylist(), counts, strict=True):

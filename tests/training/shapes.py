@@ -12,6 +12,7 @@ from shardline.catalog.tables import publish_table
 from shardline.catalog.version import Version, manifest_key, open_version
 from shardline.frozen import key_of
 from shardline.spec.shard_schema import IGNORED, ShardColumn, input_ids
+from shardline.storage.arrow_files import encode_table
 
 PAD, MAX_LENGTH, TAGS = 7, 12, ["bad", "good"]
 SHARDS = [("train", 14), ("train", 10), ("test", 5)]
@@ -109,9 +110,11 @@ def write_version(base, name):
     for number, (split, count) in enumerate(SHARDS):
         own = [make_row(shape.columns, f"{number}-{row}") for row in range(count)]
         rows[split] = rows.get(split, []) + own
-        stored = publish_table(base.store, "shards", pa.Table.from_pylist(own, schema), "parquet")
+        stored = publish_table(
+            base.store, "shards", encode_table(pa.Table.from_pylist(own, schema), "parquet"), "parquet", count
+        )
         tokens = sum(len(row[c.name]) for row in own for c in columns if c.per == "token" and not c.follows)
-        facts = dict(stored) | {"split": split, "examples": count, "tokens": tokens}
+        facts = dict(stored) | {"split": split, "examples": count, "tokens": tokens, "origins": None}
         shards.append(base.manifest.shards[0].model_copy(update=facts))
 
     weights, total = None, sum(count for _, count in SHARDS)

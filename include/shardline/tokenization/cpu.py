@@ -1,4 +1,4 @@
-"""Runs the kernels on one core."""
+"""Runs the kernels on the CPU, in the thread that calls."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -17,7 +17,7 @@ _LONGEST_WORD = 1 << 22
 @kernel
 def _encode_texts(
     text: Array,
-    words: Array,
+    u64: Array,
     offsets: Array,
     limit: int,
     tables: Tables,
@@ -28,18 +28,19 @@ def _encode_texts(
     size = 0
     for row in range(len(offsets) - 1):
         start, stop = offsets[row], offsets[row + 1]
-        count = encode_text(text, words, start, stop, limit, tables, cache, work, pieces.ids, size)
+        count = encode_text(text, u64, start, stop, limit, tables, cache, work, pieces.ids, size)
         pieces.starts[row], pieces.counts[row] = size, count
         size += max(count, 0)
 
 
-class CpuDriver:
+class CpuEngine:
     name = "cpu"
     batch_bytes = 2 << 20
 
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
-        self.cache = empty_cache()
+        self.caches = [empty_cache()]
+        """Those not in use. A kernel writes to its cache, so calls that overlap each take their own."""
 
     def encode(self, texts: Sequence[pa.Array], limit: int) -> Pieces:
         text, offsets = text_buffers(*texts)
@@ -49,7 +50,12 @@ class CpuDriver:
         pieces = Pieces(ids, np.empty(rows, np.int64), np.empty(rows, np.int64), np.arange(rows + 1))
         cells = np.empty(LANES * room, np.int64)
         work = Workspace(cells, cells.view(np.float64), room)
-        _encode_texts(text, text.view(np.int64), offsets, limit, self.tables, self.cache, work, pieces)
+        try:
+            cache = self.caches.pop()
+        except IndexError:
+            cache = empty_cache()
+        _encode_texts(text, text.view(np.int64), offsets, limit, self.tables, cache, work, pieces)
+        self.caches.append(cache)
         return pieces
 
     def map(

@@ -20,7 +20,7 @@ from numba.cuda import device_array, pinned_array, select_device, stream, synchr
 
 from shardline.errors import TransientError
 from shardline.jit import PADDING, Array, text_buffers
-from shardline.tokenization.cpu import CpuDriver, chunks_of
+from shardline.tokenization.cpu import CpuEngine, chunks_of
 from shardline.tokenization.kernels.assembly import Pieces
 from shardline.tokenization.kernels.cutting import PIECE_BYTES, cut_texts
 from shardline.tokenization.kernels.layout import LANES, Tables, Workspace
@@ -39,9 +39,14 @@ def visible_gpus() -> int:
     return len(cuda.gpus.lst) if cuda.is_available() else 0
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """By the name of CUDA's error. Launches and contexts fail through `cuda.core`, whose exceptions have no code."""
+    return "CUDA_ERROR_OUT_OF_MEMORY" in str(error)
+
+
 def encode_pieces(
     text: Array,
-    words: Array,
+    u64: Array,
     index: Array,
     count: int,
     limit: int,
@@ -59,7 +64,7 @@ def encode_pieces(
     start, stop = index[1 + piece], index[2 + piece]
     first = start + piece * SPARE_IDS
     work = Workspace(cells[first * LANES :], scores[first * LANES :], stop - start + SPARE_IDS)
-    size = encode_text(text, words, start, stop, limit, tables, cache, work, sparse, first)
+    size = encode_text(text, u64, start, stop, limit, tables, cache, work, sparse, first)
     place = cuda.atomic.add(index, 0, max(size, 0))
     for offset in range(size):
         dense[place + offset] = sparse[first + offset]
@@ -91,8 +96,8 @@ class _Stream:
 
     def encode(self, batch: pa.Table, limit: int) -> Pieces:
         size = int(row_bytes(batch).sum())
-        words = self._buffer("text", (size + PADDING) // 8, np.int64, pinned=True)[: (size + PADDING) // 8]
-        text, offsets = text_buffers(*chunks_of(batch), into=words.view(np.uint8))
+        u64 = self._buffer("text", (size + PADDING) // 8, np.int64, pinned=True)[: (size + PADDING) // 8]
+        text, offsets = text_buffers(*chunks_of(batch), into=u64.view(np.uint8))
         index = self._buffer("index", 3 * (len(offsets) + size // PIECE_BYTES), np.int64, pinned=True)
         first = np.empty(len(offsets), np.int64)
         # A thread stops at the limit anyway, so only rows that may be long are worth cutting.
@@ -102,16 +107,16 @@ class _Stream:
         index[0] = 0
 
         places = size + count * SPARE_IDS
-        device_words = self._buffer("text", len(words), np.int64)[: len(words)]
+        device_u64 = self._buffer("text", len(u64), np.int64)[: len(u64)]
         device_index = self._buffer("index", len(index), np.int64)[: len(index)]
         cells = self._buffer("cells", places * LANES, np.int64)
         sparse, dense = self._buffer("sparse", places, np.int32), self._buffer("dense", places, np.int32)
-        device_words.copy_to_device(words, stream=self._stream)
+        device_u64.copy_to_device(u64, stream=self._stream)
         device_index.copy_to_device(index, stream=self._stream)
         with _launching, warnings.catch_warnings(action="ignore"):  # of a small batch that leaves the GPU idle
             _kernel[-(-count // _THREADS_PER_BLOCK), _THREADS_PER_BLOCK, self._stream](
-                device_words.view(np.uint8),
-                device_words,
+                device_u64.view(np.uint8),
+                device_u64,
                 device_index,
                 count,
                 limit,
@@ -131,12 +136,12 @@ class _Stream:
         return Pieces(np.asarray(ids), starts, counts, first)
 
 
-class GpuDriver:
+class GpuEngine:
     name = "cuda"
 
     def __init__(self, tables: Tables) -> None:
         self.batch_bytes = 32 << 20
-        self._learner = CpuDriver(tables)
+        self._learner = CpuEngine(tables)
         self._gpus = visible_gpus()
         self._on_device: dict[int, tuple[Tables, WordCache]] = {}
         self._starting = threading.Lock()
@@ -153,12 +158,10 @@ class GpuDriver:
         try:
             return finish(batch, self._own_stream(batch).encode(batch, limit))
         except Exception as error:
-            if "OUT_OF_MEMORY" not in str(error):  # the exception's class differs between CUDA's Python bindings
+            if not is_out_of_memory(error):
                 raise
             if len(batch) == 1 or not hasattr(self._local, "stream"):
-                raise TransientError(
-                    "The GPU has no free memory. Free some, or set tokenizer.device to cpu."
-                ) from error
+                raise TransientError("The GPU has no free memory. Free some, or set the device to cpu.") from error
         self._local.stream.release()
         self.batch_bytes = max(1, min(self.batch_bytes, int(row_bytes(batch).sum()) // 2))
         halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
@@ -180,7 +183,7 @@ class GpuDriver:
         fields: list[Any] = [to_device(each) if isinstance(each, np.ndarray) else each for each in self._learner.tables]
         tables = Tables(*fields)
         # Threads would race to fill the cache, so they only read what the CPU has learnt.
-        learnt = self._learner.cache
+        learnt = self._learner.caches[0]
         cache = WordCache(to_device(learnt.keys), to_device(learnt.ids), False, to_device(learnt.runs))
         synchronize()
         return tables, cache

@@ -29,12 +29,7 @@ class StoredText:
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        tokenizer = Tokenizer.from_buffer(
-            read_tokenizer_file(self._version.store, self._manifest.tokenizer, "tokenizer.json")
-        )
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        return tokenizer
+        return _parsed(read_tokenizer_file(self._version.store, self._manifest.tokenizer, "tokenizer.json"))
 
     def example(self, shard: Shard, sequence: int) -> tuple[str, list[str]]:
         """The start of one example's text, and its classes."""
@@ -106,6 +101,14 @@ class StoredText:
         for number, added in tokenizer.get_added_tokens_decoder().items():
             pieces[number] = b" " if added.special else added.content.encode()
         return pa.array(pieces, pa.large_binary())
+
+
+@lru_cache(1)  # a large vocabulary takes a second
+def _parsed(definition: bytes) -> Tokenizer:
+    tokenizer = Tokenizer.from_buffer(definition)
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
 
 
 def _has(texts: pa.Array, spelt: str) -> np.ndarray:

@@ -26,7 +26,7 @@ from shardline.stages.tokenize.examples import arranged, encoded, sift
 from shardline.stages.tokenize.statistics import token_stats
 from shardline.storage.arrow_files import encode_table
 from shardline.tokenization.encoder import Encoder
-from shardline.tokenization.engines import choose_driver
+from shardline.tokenization.engines import choose_engine
 from shardline.tokenization.reference import Reference
 from shardline.tokenization.resolving import DEFINITION
 
@@ -45,15 +45,15 @@ class ShardWriter:
         # Byte-level tokenizers name their end token as the unknown one too.
         unknown, end = plan.tokenizer.id_of("unk_token"), plan.tokenizer.id_of("eos_token")
         self._unknown_id = None if unknown in (end, plan.tokenizer.id_of("bos_token")) else unknown
-        self._driver = None
+        self._engine = None
         if kernels_trusted:
             device = plan.spec.tokenizer.device
-            self._driver = choose_driver(definition.decode(), self._reference, device, text_bytes, cores)
+            self._engine = choose_engine(definition.decode(), self._reference, device, text_bytes, cores)
         start_numba()
-        self.on_gpu = self._driver is not None and self._driver.name == "cuda"
+        self.on_gpu = self._engine is not None and self._engine.name == "cuda"
 
     def write(self, job: TokenizeJob, rows: pa.Table, fate: Array) -> Tokenized:
-        plan, encoder = self._plan, Encoder(self._reference, self._driver)
+        plan, encoder = self._plan, Encoder(self._reference, self._engine)
         context = EncodeContext(encoder, self._masker, plan.tokenizer, plan.max_length, job.label_ids)
         members = {split: np.flatnonzero(fate == number) for number, split in enumerate(SPLITS)}
         orders = {
