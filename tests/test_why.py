@@ -199,17 +199,17 @@ def test_records_that_share_a_line_are_told_apart(project, why, monkeypatch):
 @pytest.mark.parametrize("tokenizer", ["distilbert/distilbert-base-uncased", DECODER, "google-t5/t5-small"])
 def test_words_are_found_with_and_without_the_raw_files(project, why, tokenizer):
     texts = [
-        "Zoë's  kettle\nleaks, twice",
+        "Zoé's  kettle\nleaks, twice",
         "write to zoe@example.com",
         LONG + " rosebud",
-        "Zoë's  kettle\nleaks, twice",
+        "Zoé's  kettle\nleaks, twice",
     ]
     project.write("a.jsonl", [{"text": text, "label": "bad"} for text in texts] + make_rows(30))
     project.set(clean={"redact": "email"}, tokenizer={"name": tokenizer}, output={"keep": None}).build()
     for words, line in (("ZOE@example.com", 2), ("rosebud", 3)):
         assert [(each["line"], each["only_raw"]) for each in why("--text", words)["records"]] == [(line, True)]
     for notes in (0, 1):
-        answer = why("--text", "zoë's kettle leaks,")
+        answer = why("--text", "zoé's kettle leaks,")
         assert (lines_of(answer), answer["counts"]["duplicate"], len(answer["notes"])) == ([1, 4], 1, notes)
         assert lines_of(why("--text", "to [EMAIL]")) == [2]
         assert lines_of(why("--text", LONG)) == [3]
