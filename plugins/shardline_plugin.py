@@ -1,4 +1,4 @@
-"""Shardline's plugin, for an Airflow that has include/ on its PYTHONPATH instead of the package."""
+"""Shardline's plugin, for an Airflow in which the package is not installed. An installed one registers it itself."""
 
 from importlib.metadata import entry_points
 

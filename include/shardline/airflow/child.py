@@ -37,7 +37,7 @@ class StageProcess:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env={**self._environment, "PYTHONUTF8": "1"},
+                env={**self._environment, "PYTHONUTF8": "1", "PYTHONPATH": self._path_to_package(Path(folder))},
                 encoding="utf-8",
                 errors="replace",
                 start_new_session=True,
@@ -57,8 +57,16 @@ class StageProcess:
             raise StageFailure(f"The stage ended with status {code}. Its log ends:\n{last_line}", EXIT_TRANSIENT)
         return outcome
 
+    def _path_to_package(self, folder: Path) -> str:
+        """A PYTHONPATH on which the child, and its children, find this very copy of Shardline.
+
+        It starts with a folder that holds only a link to the package, whose real neighbours could hide libraries.
+        """
+        (folder / "shardline").symlink_to(Path(__file__).absolute().parents[1])
+        return os.pathsep.join(filter(None, [str(folder), self._environment.get("PYTHONPATH")]))
+
     def _relay_log(self) -> str:
-        """Returns its last line."""
+        """Copies the child's output to the task's log, and returns its last line."""
         assert self._process
         line = ""
         for line in self._process.stdout or ():

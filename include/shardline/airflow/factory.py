@@ -7,6 +7,7 @@ from typing import Any
 from airflow.sdk import DAG, Asset, Param, TaskGroup
 
 from shardline.airflow.days import DATA_DATE
+from shardline.airflow.facts import BROKEN_TAG
 from shardline.airflow.graph import add_tasks
 from shardline.airflow.outline import Outline, named_outline, outline_of, outlines_in
 from shardline.airflow.timetable import DataDays
@@ -69,7 +70,7 @@ def _marks(problem: str, folder: Path, arguments: dict[str, Any]) -> dict[str, A
     headline = shorten(problem.replace(f"{folder}/", ""), 160, placeholder=" …")
     return {
         "dag_display_name": f"{arguments['dag_id']} ⚠ {headline}",  # the only text that every view shows
-        "tags": [*(arguments["tags"] or ()), "broken spec"],
+        "tags": [*(arguments["tags"] or ()), BROKEN_TAG],
         "description": problem[:2000],
         "doc_md": "".join(f"    {line}\n" for line in problem.split("\n")),  # as code, so that it stays text
     }

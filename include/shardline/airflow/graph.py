@@ -1,15 +1,16 @@
 """A dataset's tasks, and their order."""
 
-import json
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from airflow.sdk import DAG, TriggerRule
+from airflow.sdk import DAG, BaseOperator, TriggerRule
 
 from shardline.airflow import operators
 from shardline.airflow.announcing import AnnounceOperator
+from shardline.airflow.facts import DatasetFacts
 from shardline.airflow.outline import Outline
+from shardline.runners.order import BATCHED, STAGES
 
 # A mapped stage with nothing to do is skipped, which must not skip the next stage.
 _EVEN_AFTER_NO_WORK: dict[str, Any] = {"trigger_rule": TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS}
@@ -26,18 +27,12 @@ def add_tasks(outline: Outline, dag: DAG, group_defaults: Mapping[str, Any], tas
         _limits(outline, inherited) | task_args | {"conn_id": conn_id, "spec_path": str(outline.path)}
     )
     dating: dict[str, Any] = {"dated": bool(spec and spec.source.dated), "zone": _zone(outline, dag)}
-    # For the plugin's pages, which see only the serialized DAG.
-    facts = {"name": outline.name, "uri": outline.uri, "conn_id": conn_id, "problem": outline.problem}
-    planning: dict[str, Any] = {"problem": outline.problem, "doc_json": json.dumps(facts)}
 
-    plan = operators.PlanOperator(task_id="plan", **common | dating | planning)
+    plan = operators.PlanOperator(task_id="plan", problem=outline.problem, **common | dating)
+    group = plan.task_id.removesuffix("plan")
+    plan.doc_json = DatasetFacts(group, outline.name, outline.uri, conn_id, outline.problem).as_doc_json()
     later: dict[str, Any] = common | {"plan_task_id": plan.task_id, "problem": outline.problem}
-    clean = operators.CleanOperator.partial(task_id="clean", **later).expand(batch=plan.output)
-    select = operators.SelectOperator(task_id="select", **later | _EVEN_AFTER_NO_WORK)
-    routed: dict[str, Any] = later | (spec.gpu_routing if spec else {})
-    tokenize = operators.TokenizeOperator.partial(task_id="tokenize", **routed).expand(batch=select.output)
-    check = operators.CheckOperator(task_id="check", **later | _EVEN_AFTER_NO_WORK)
-    publish = operators.PublishOperator(task_id="publish", **later)
+    publish = _add_stages(plan, later, spec.gpu_routing if spec else {})
     announcing: dict[str, Any] = common | {"asset": outline.asset, "uri": outline.uri}
     announce = AnnounceOperator(task_id="announce", **announcing | _EVEN_AFTER_NO_WORK)
     catch_up = AnnounceOperator(task_id="catch_up", **announcing | _AFTER_A_FAILURE)
@@ -50,9 +45,23 @@ def add_tasks(outline: Outline, dag: DAG, group_defaults: Mapping[str, Any], tas
         operators.WaitOperator(task_id="wait", **common | dating | waiting) >> plan
     if spec and settings.gc:
         publish >> operators.GcOperator(task_id="gc", **common)
-    [plan, clean] >> select
-    [select, tokenize] >> check >> publish >> [catch_up, announce]
+    publish >> [catch_up, announce]
     catch_up >> announce
+
+
+def _add_stages(plan: BaseOperator, arguments: dict[str, Any], gpu_routing: Mapping[str, Any]) -> BaseOperator:
+    """Adds a task for each stage after `plan`, and returns the last."""
+    last, mapped = plan, None
+    for stage in STAGES[1:]:
+        operator = operators.AFTER_PLAN[stage]
+        own = {**arguments, **(gpu_routing if stage == "tokenize" else {}), "task_id": stage}
+        if stage in BATCHED:
+            mapped = operator.partial(**own).expand(batch=last.output)
+        else:
+            task = operator(**own | (_EVEN_AFTER_NO_WORK if mapped else {}))
+            task.set_upstream([last, mapped] if mapped else last)
+            last, mapped = task, None
+    return last
 
 
 def _limits(outline: Outline, inherited: Mapping[str, Any]) -> dict[str, Any]:

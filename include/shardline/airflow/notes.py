@@ -8,6 +8,8 @@ from typing import Any
 
 from airflow.listeners import hookimpl
 
+from shardline.airflow.facts import facts_in
+
 _OURS = re.compile(r"^Data date: \d{4}-\d\d-\d\d(, \d{4}-\d\d-\d\d)*$", re.MULTILINE)
 _LONGEST_NOTE = 1000
 
@@ -33,7 +35,7 @@ def _note_days(run: Any) -> None:
     from sqlalchemy import select
     from sqlalchemy.orm import object_session
 
-    ours = [task.task_id for task in run.get_dag().tasks if task.task_type in ("WaitOperator", "PlanOperator")]
+    ours = [facts.group + task for facts in facts_in(run.get_dag()) for task in ("wait", "plan")]
     if ours and (session := object_session(run)):
         query = select(XComModel).filter_by(dag_id=run.dag_id, run_id=run.run_id)
         query = query.where(XComModel.task_id.in_(ours), XComModel.key.in_(("day", "data_date")))

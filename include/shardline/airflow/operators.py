@@ -100,16 +100,17 @@ class _RunOperator(StageOperator):
         task = context["ti"]
         if not (run := task.xcom_pull(self.plan_task_id, key="run")):
             raise SpecError(f"{self.plan_task_id} has not run. Clear it, with the tasks that follow it.")
-        if again := task.try_number > 1:  # it will plan anew, which takes the right spec and the right day
-            if self.problem:
-                raise SpecError(self.problem)
-            if not task.xcom_pull(self.plan_task_id, key="data_date"):
-                raise SpecError(f"{self.plan_task_id} did not record its day. Clear it, with the tasks that follow it.")
+        obstacle = self.problem  # to planning anew, which takes the right spec and the right day
+        if not (obstacle or task.xcom_pull(self.plan_task_id, key="data_date")):
+            obstacle = f"{self.plan_task_id} did not record its day. Clear it, with the tasks that follow it."
+        if (again := task.try_number > 1) and obstacle:
+            raise SpecError(obstacle)
         order = {
             "spec_path": self.spec_path,
             "day": task.xcom_pull(self.plan_task_id, key="day"),
             "backfill": context["dag_run"].run_type == "backfill",
             "again": again,
+            "can_replan": not obstacle,
         }
         return self.run_stage(run, batch=self.batch, order=order)
 
@@ -150,3 +151,9 @@ class PublishOperator(_RunOperator):
         summary = self._continue_run(context)
         context["ti"].xcom_push("version", summary["version"])
         return summary
+
+
+AFTER_PLAN = {
+    operator.stage: operator
+    for operator in (CheckOperator, CleanOperator, PublishOperator, SelectOperator, TokenizeOperator)
+}

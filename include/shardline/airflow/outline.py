@@ -9,6 +9,7 @@ from urllib.parse import quote
 from airflow.sdk import Asset
 from croniter import croniter
 
+from shardline.airflow.facts import ASSET_GROUP
 from shardline.errors import SpecError
 from shardline.spec import Spec, load_spec
 from shardline.spec.airflow import Airflow
@@ -33,7 +34,7 @@ class Outline(NamedTuple):
         if self.uri is None or self.is_nameless:
             return None
         address = quote(self.uri, safe=":/=") if "://" in self.uri else Path(self.uri).as_uri()
-        return Asset(name=self.name, uri=address, group="dataset")
+        return Asset(name=self.name, uri=address, group=ASSET_GROUP)
 
     def broken(self, problem: str) -> Outline:
         schedule = self.schedule if not self.schedule or croniter.is_valid(self.schedule) else _NIGHTLY

@@ -9,6 +9,7 @@ from typing import Any
 from airflow.listeners import hookimpl
 from airflow.sdk import Context
 
+from shardline.airflow.facts import facts_in
 from shardline.errors import SpecError
 
 _MISSING = "shardline_missing_pools"
@@ -20,7 +21,8 @@ def on_dag_run_running(dag_run: Any, msg: str) -> None:
     from sqlalchemy import select
     from sqlalchemy.orm import object_session
 
-    wanted = {task.pool for task in dag_run.get_dag().tasks if task.task_type == "TokenizeOperator"}
+    dag = dag_run.get_dag()
+    wanted = {dag.get_task(f"{facts.group}tokenize").pool for facts in facts_in(dag)}
     if wanted and (session := object_session(dag_run)):
         missing = sorted(wanted.difference(session.scalars(select(Pool.pool))))
         conf = {name: value for name, value in (dag_run.conf or {}).items() if name != _MISSING}

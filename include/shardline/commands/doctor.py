@@ -103,12 +103,14 @@ def _gpu(spec: Spec) -> str:
 
 
 def _ask_airflow(*arguments: str) -> Any:
+    """The rows that a command of Airflow's prints. Its REST API would need a login, and knows nothing of workers."""
     program = shutil.which("airflow", path=Path(sys.executable).parent) or shutil.which("airflow")
     if program is None:
         raise _CannotTell("Airflow is not installed here")
     done = subprocess.run([program, *arguments, "--output", "json"], capture_output=True, encoding="utf-8", check=False)
     if done.returncode:
         raise _CannotTell(f"`airflow {' '.join(arguments)}` fails here; run this beside the scheduler")
+    # Airflow logs to standard output too, and prints no JSON for an empty list.
     return next((json.loads(line) for line in done.stdout.splitlines() if line.startswith("[{")), [])
 
 
@@ -123,4 +125,4 @@ def _queue(spec: Spec) -> str:
     queue = spec.gpu_routing["queue"]
     if not (workers := [each for each in _ask_airflow("celery", "list-workers") if queue in each["queues"]]):
         raise SpecError(f"No worker serves {queue!r}. Start one: airflow celery worker --queues {shlex.quote(queue)}")
-    return f"{queue!r} has {len(workers)} workers"
+    return f"{queue!r} has {counted(len(workers), 'worker')}"

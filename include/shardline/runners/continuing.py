@@ -11,13 +11,12 @@ from shardline.catalog.leases import Lease
 from shardline.catalog.manifest import Manifest
 from shardline.errors import SpecError
 from shardline.frozen import Frozen
+from shardline.runners.order import BATCHED, between_plan_and
+from shardline.runners.steps import Results, ResultsInMemory, perform
 from shardline.spec import load_spec
-from shardline.stages.check import check
 from shardline.stages.clean import clean
 from shardline.stages.plan import plan
 from shardline.stages.publish import publish, require_files
-from shardline.stages.select import select
-from shardline.stages.tokenize import tokenize
 from shardline.storage import Store, open_store
 
 
@@ -29,27 +28,36 @@ class Order(Frozen):
     backfill: bool = False
     again: bool = False
     """This task has been tried before, so someone may have mended a file or the spec."""
+    can_replan: bool = True
+    """The spec is sound and the run's day is on record, so a new plan would be of the same build."""
 
 
 def continue_run(uri: str, stage: str, batch: int, lease: Lease, order: Order | None) -> dict[str, Any]:
     store, run_id = locate_run(uri)
     outdated = f"{RUNS}/{run_id}/outdated"
-    if order and (order.again or store.exists(outdated)):
-        pinned, run = _pinned(store, run_id), _planned_anew(store, run_id, order)
-        if not pinned or _inputs(pinned) != _inputs(run.plan):
-            log.info("The files or the spec have changed since `plan`. Going on with them as they are now.")
-            if stage in ("clean", "tokenize"):  # others like it may be running, so the next task replaces the plan
+    stored = _stored_run(store, run_id)
+    if order and (order.again or store.exists(outdated) or (order.can_replan and not stored)):
+        run = _planned_anew(store, run_id, order)
+        if not stored or _inputs(stored.plan) != _inputs(run.plan):
+            change = "The files or the spec have changed since `plan`" if stored else "This run's plan cannot be read"
+            log.info(f"{change}. Going on with the files and the spec as they are now.")
+            if stage in BATCHED:  # others like it may be running, so the next task replaces the plan
                 store.write(outdated, b"")
-                clean(run, _successors(pinned, batch, run.plan) if pinned and stage == "clean" else [])
+                if stored and stage == "clean":
+                    clean(run, _successors(stored.plan, batch, run.plan))
                 return {}
-            _start_over(run, stage)
+            run.save(run.plan)
+            _redo_stages_before(stage, run, results=run)
             store.delete([outdated])
-    return _continue_mending(store, run_id, stage, batch, lease, bool(order and order.backfill))
+            stored = None
+    run = stored or Run.open(store, run_id)
+    return _continue_mending(run, stage, batch, lease, bool(order and order.backfill))
 
 
-def _pinned(store: Store, run_id: str) -> Plan | None:
-    with suppress(CacheLost):  # `gc` takes the plan of a run that has failed
-        return Run.open(store, run_id).plan
+def _stored_run(store: Store, run_id: str) -> Run | None:
+    """None if `gc` took the plan, as it does once a run has failed, or if another release wrote it."""
+    with suppress(CacheLost):
+        return Run.open(store, run_id)
     return None
 
 
@@ -70,60 +78,44 @@ def _successors(pinned: Plan, batch: int, planned: Plan) -> list[int]:
     return [number for number, each in enumerate(planned.bundles) if any(file.uri in files for file in each.files)]
 
 
-def _start_over(run: Run, stage: str) -> None:
-    run.save(run.plan)
-    clean(run, range(len(run.plan.bundles)))
-    if stage != "select":
-        run.save(work := select(_reopened(run)))
-        tokenize(_reopened(run, any_device=True), work, range(len(work.jobs)))
-    if stage == "publish":
-        run.save(check(_reopened(run), run.load(TokenizePlan)))
+def _redo_stages_before(stage: str, run: Run, results: Results) -> None:
+    for earlier in between_plan_and(stage):
+        fresh = _reopened(run)
+        perform(earlier, _on_any_device(fresh) if earlier == "tokenize" else fresh, results, "everything")
 
 
-def _reopened(run: Run, any_device: bool = False) -> Run:
+def _reopened(run: Run) -> Run:
+    """The same run, without what it remembers of the files in storage."""
+    return Run.open(run.store, run.plan.id)
+
+
+def _on_any_device(run: Run) -> Run:
     """Only the `tokenize` tasks are sent to a GPU, and every device gives the same ids."""
-    run = Run.open(run.store, run.plan.id)
-    if not (any_device and run.spec.tokenizer.device == "cuda"):
+    if run.spec.tokenizer.device != "cuda":
         return run
     spec = run.spec.model_copy(update={"tokenizer": run.spec.tokenizer.model_copy(update={"device": "auto"})})
     return Run(run.plan.model_copy(update={"spec": spec}), run.artifacts)
 
 
-def _continue_mending(
-    store: Store, run_id: str, stage: str, batch: int, lease: Lease, backfill: bool
-) -> dict[str, Any]:
-    run = Run.open(store, run_id)
+def _continue_mending(run: Run, stage: str, batch: int, lease: Lease, backfill: bool) -> dict[str, Any]:
+    """Runs the stage. If files that earlier stages cached are lost, it makes them again and runs once more."""
     try:
         return _continue(run, stage, batch, lease, backfill)
     except CacheLost:
-        if stage not in ("select", "tokenize", "check"):
+        if stage in ("clean", "publish"):
             raise
     log.warning(f"Files below {run.store.root} are lost or damaged. Making them again.")
     run.artifacts.find(Cleaned, [bundle.key for bundle in run.plan.bundles])
     if stage != "select":
         run.artifacts.find(Selection, [run.load(TokenizePlan).selection])
     run.artifacts.discard_damaged()
-    run = _reopened(run, any_device=stage == "check")
-    clean(run, range(len(run.plan.bundles)))
-    if stage != "select":
-        work = select(run)
-        if stage == "check":
-            tokenize(run, work, range(len(work.jobs)))
+    _redo_stages_before(stage, run, ResultsInMemory())  # the stored batches must stand: other tasks go by them
     return _continue(_reopened(run), stage, batch, lease, backfill)
 
 
 def _continue(run: Run, stage: str, batch: int, lease: Lease, backfill: bool) -> dict[str, Any]:
-    if stage == "clean":
-        clean(run, run.plan.tasks[batch])
-    elif stage == "select":
-        run.save(work := select(run))
-        return {"batches": len(work.tasks)}
-    elif stage == "tokenize":
-        work = run.load(TokenizePlan)
-        tokenize(run, work, work.tasks[batch])
-    elif stage == "check":
-        run.save(check(run, run.load(TokenizePlan)))
-    else:
+    if stage == "publish":
         require_files(run, manifest := run.load(Manifest))
         return publish(run, run.load(TokenizePlan), manifest, lease, backfill).model_dump(mode="json")
-    return {}
+    perform(stage, run, results=run, share=batch)
+    return {"batches": len(run.load(TokenizePlan).tasks)} if stage == "select" else {}

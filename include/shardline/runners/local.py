@@ -1,19 +1,18 @@
 """The local runner: every stage in turn, on one machine."""
 
 from datetime import date
-from itertools import chain
 from pathlib import Path
 
 from shardline.artifacts.cache import CacheLost
+from shardline.artifacts.descriptors import TokenizePlan
 from shardline.artifacts.run import Progress, log, logged_progress, new_run_id
 from shardline.catalog.leases import Lease
+from shardline.catalog.manifest import Manifest
+from shardline.runners.order import between_plan_and
+from shardline.runners.steps import ResultsInMemory, perform
 from shardline.spec import Spec, load_spec
-from shardline.stages.check import check
-from shardline.stages.clean import clean
 from shardline.stages.plan import plan
 from shardline.stages.publish import Summary, publish
-from shardline.stages.select import select
-from shardline.stages.tokenize import tokenize
 from shardline.storage import open_store
 
 _FRESH_STARTS = 3
@@ -34,13 +33,11 @@ def build(spec: Spec | str | Path, day: date | str | None = None, progress: Prog
 def _build(spec: Spec, day: date | None, progress: Progress) -> Summary:
     run_id = new_run_id()
     with Lease(open_store(spec.output.uri), "build", run_id).held() as lease:
-        run = plan(spec, run_id, day, progress)
+        run, results = plan(spec, run_id, day, progress), ResultsInMemory()
         try:
-            clean(run, list(chain(*run.plan.tasks)))
-            work = select(run)
-            tokenize(run, work, list(chain(*work.tasks)))
-            manifest = check(run, work)
+            for stage in between_plan_and("publish"):
+                perform(stage, run, results, "every batch")
         except CacheLost:
             run.artifacts.discard_damaged()
             raise
-        return publish(run, work, manifest, lease)
+        return publish(run, results.load(TokenizePlan), results.load(Manifest), lease)

@@ -4,6 +4,8 @@
 It must never import Airflow, which cannot be imported inside a task's child.
 """
 
+import atexit
+import gc
 import json
 import logging
 import os
@@ -95,6 +97,7 @@ def _end_with_parent() -> None:
 
 def main(request: str, result: str) -> int:
     tune_memory()
+    atexit.register(gc.freeze)  # the last collection takes longer than a small stage's own work
     threading.Thread(target=_end_with_parent, daemon=True).start()
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(PrintableFormatter("%(levelname)s %(message)s"))

@@ -1,8 +1,6 @@
 """What Airflow's database knows of datasets and their runs."""
 
-import json
 import re
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from airflow.models.asset import TaskOutletAssetReference
@@ -16,10 +14,12 @@ from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from shardline.airflow.credentials import stage_environment
+from shardline.airflow.facts import ASSET_GROUP, BROKEN_TAG, facts_in
 from shardline.errors import SpecError
+from shardline.runners.order import STAGES
 from shardline.storage import Store, open_store
 
-_TASKS = ("wait", "plan", "clean", "select", "tokenize", "check", "publish", "announce", "gc")
+_TASKS = ("wait", *STAGES, "announce", "gc")
 _XCOMS = ("day", "data_date", "run", "version", "failure")
 _RUN_ID = re.compile(r"/(\d{8}T\d{6}-[0-9a-f]{8})$")
 _NO_WORD = (
@@ -29,14 +29,14 @@ _NO_WORD = (
 
 
 class Dataset(NamedTuple):
+    """A DAG's id, with the `DatasetFacts` of one dataset that it builds."""
+
     dag_id: str
     group: str
-    """What the ids of its tasks start with."""
     name: str
     uri: str | None
     conn_id: str | None
     problem: str | None
-    """What is wrong with its spec."""
 
     def store(self) -> Store:
         if self.uri is None:
@@ -71,16 +71,14 @@ class Outcome(NamedTuple):
 def datasets_in(dag_id: str) -> list[Dataset]:
     with create_session() as session:
         stored = SerializedDagModel.get(dag_id, session=session)
-        tasks: Sequence[Any] = stored.dag.tasks if stored else ()
-    plans = [task for task in tasks if task.task_type == "PlanOperator" and task.doc_json]
-    return [Dataset(dag_id, task.task_id.removesuffix("plan"), **json.loads(task.doc_json)) for task in plans]
+        return [Dataset(dag_id, *facts) for facts in facts_in(stored.dag)] if stored else []
 
 
 def likely_dags() -> list[str]:
     """Those that may build a dataset, and whose files still define them."""
     outlet = TaskOutletAssetReference
-    announcing = select(outlet.dag_id).where(outlet.task_id.endswith("announce"))
-    broken = select(DagTag.dag_id).where(DagTag.name == "broken spec")
+    announcing = select(outlet.dag_id).where(outlet.asset.has(group=ASSET_GROUP))
+    broken = select(DagTag.dag_id).where(DagTag.name == BROKEN_TAG)
     wanted = or_(DagModel.dag_id.in_(announcing), DagModel.dag_id.in_(broken))
     with create_session() as session:
         return list(session.scalars(select(DagModel.dag_id).where(wanted, ~DagModel.is_stale)))

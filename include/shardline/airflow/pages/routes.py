@@ -139,5 +139,4 @@ def _chosen(dag_id: str, name: str, version: str, run: str, task: str) -> tuple[
         return Outcome(found[0], "", None, version, [], f"versions/{version}"), []
     # A run id in a URL that nobody quoted has had its "+" read as a space.
     outcomes = [outcome_of(dataset, run.replace(" ", "+")) for dataset in found]
-    group = task.rpartition(".")[0]
-    return min(outcomes, key=lambda each: (each.dataset.group.rstrip(".") != group, not each.failures)), outcomes
+    return min(outcomes, key=lambda each: (task not in each.dataset.task_ids, not each.failures)), outcomes
