@@ -2,6 +2,8 @@
 PORT ?= 8080
 FUZZ ?= --seconds 300
 BIN := $(CURDIR)/.venv/bin
+# The tests start hundreds of processes, each of which would otherwise compile Shardline again.
+PYTEST := PYTHONDONTWRITEBYTECODE= "$(BIN)/pytest" --dist loadfile --no-loadscope-reorder
 
 WITH_AIRFLOW := AIRFLOW_HOME="$(CURDIR)/.airflow" \
 	AIRFLOW__CORE__DAGS_FOLDER="$(CURDIR)/dags" \
@@ -23,10 +25,11 @@ airflow: install-airflow  ## Serve Airflow's UI on 127.0.0.1
 	@$(WITH_AIRFLOW) airflow standalone
 
 test: install-dev
-	"$(BIN)/pytest" -n 2 --dist loadfile
+	$(PYTEST) -n 2
 
+# One worker more than there are cores, since these tests often wait for a server.
 integration: install-dev  ## Needs the servers that scripts/install-services installs
-	"$(BIN)/pytest" -n 2 --dist loadfile tests/integration
+	$(PYTEST) -n 3 tests/integration
 
 fuzz: install-dev  ## Random input for the readers and kernels, with bounds checks on
 	"$(BIN)/python" -m tests.fuzz $(FUZZ)

@@ -25,8 +25,25 @@ from hypothesis import HealthCheck, settings  # noqa: E402
 from tests.support import servers  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 
+pytest_plugins = ["tests.support.shortcuts"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+# Files go to the workers in this order, so that none starts a long one just as the others finish.
+SLOWEST_FIRST = (
+    *("integration/test_cluster", "integration/test_standalone", "integration/test_two_ranks", "integration/test_demo"),
+    *("integration/test_dag_runs", "integration/test_training_job", "integration/test_installing"),
+    *("tokenization/", "docs/", "training/", "kinds/", "selection/", "stages/"),
+)
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        matches = (place for place, start in enumerate(SLOWEST_FIRST) if item.nodeid.startswith(f"tests/{start}"))
+        return next(matches, len(SLOWEST_FIRST))
+
+    items.sort(key=rank)
 
 
 @pytest.fixture

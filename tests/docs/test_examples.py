@@ -75,7 +75,8 @@ class Reader:
 
     def __init__(self, folder):
         self.last_folder = folder / "last-folder"
-        self.environment = AirflowHome(folder / "airflow").environment
+        self.airflow = AirflowHome(folder / "airflow")
+        self.environment = self.airflow.environment
         self.environment["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
         self.names = {}
 
@@ -167,7 +168,7 @@ def test_the_cleaning_page(reader, clone):
 
 
 def test_the_airflow_page(reader):
-    subprocess.run([BIN / "airflow", "db", "migrate"], env=reader.environment, check=True, capture_output=True)
+    reader.airflow.migrate()
     reader.follow("airflow.md")
 
 

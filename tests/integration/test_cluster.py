@@ -20,6 +20,12 @@ from tests.support.project import ROOT, Project, make_rows
 from tests.support.servers import wait_for
 
 YESTERDAY = datetime.now(UTC).date() - timedelta(1)
+DAGS = """\
+from datetime import timedelta
+from shardline.airflow import dataset_dags
+
+globals().update(dataset_dags({specs!r}, default_args={{"retry_delay": timedelta(0)}}))
+"""
 HANGS_ONCE = """\
 import os, pathlib, time
 def hang(rows):
@@ -65,11 +71,15 @@ def cluster(tmp_path_factory, s3_endpoint, projects):
             AIRFLOW__CELERY__RESULT_BACKEND=f"db+{database}",
             AIRFLOW__CORE__AUTH_MANAGER="tests.support.auth_manager.GuestSeesOneDag",
             AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS="admin:admin,guest:viewer",
-            PYTHONPATH=str(ROOT),
+            PYTHONPATH=os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),
+            AIRFLOW__CORE__DAGS_FOLDER=str(folder / "dags"),
             AIRFLOW__CELERY__SYNC_PARALLELISM="1",
             AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL="600",
-            AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT="40",
+            AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT="25",
+            AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT_DETECTION_INTERVAL="2",
         )
+        (folder / "dags").mkdir()
+        (folder / "dags/datasets.py").write_text(DAGS.format(specs=str(home.specs)))
         home.command(ROOT / "docker/initialize.py", ROOT / "include/sample", program="python")
         for name, project in projects.items():
             home.add(project, name)
@@ -77,8 +87,10 @@ def cluster(tmp_path_factory, s3_endpoint, projects):
             stack.enter_context(home.start(part))
         home.workers = {}
         for name, queue in {"one": "default", "two": "default", "gpu": "gpu"}.items():
-            if Path(os.environ["SHARDLINE_CACHE"]).exists():  # a copy, to spare each a first compile
-                shutil.copytree(os.environ["SHARDLINE_CACHE"], folder / name / "cache")
+            for part in ("compiled", "tokenizers", "tables"):  # copies, to spare each a first compile
+                if (shared := Path(os.environ["SHARDLINE_CACHE"], part)).exists():
+                    shutil.copytree(shared, folder / name / "cache" / part, ignore=shutil.ignore_patterns(".draft-*"))
+            shutil.copytree(folder / "config", folder / name / "config")
             own = {"SHARDLINE_CACHE": str(folder / name / "cache"), "AIRFLOW_HOME": str(folder / name)}
             own |= {"NUMBA_ENABLE_CUDASIM": "1"} if queue == "gpu" else {}
             arguments = "celery", "worker", "-q", queue, "-c", 1, "-H", f"{name}@localhost", "--skip-serve-logs"
@@ -106,9 +118,9 @@ def test_backfills_from_browsers_on_each_side_of_utc(cluster, projects):
         return all(each["completed_at"] for each in cluster.api("GET", "backfills?dag_id=backfilled")["backfills"])
 
     for zone, first, last in [("America/Los_Angeles", 1, 2), ("Asia/Tokyo", 3, 3)]:
+        wait_for(no_backfill_is_open, "Airflow to see that the last backfill is over", every=1)
         with chromium(timezone_id=zone) as page:
             log_in(page, cluster)
-            wait_for(no_backfill_is_open, "Airflow to see that the last backfill is over", every=1)
             start_backfill(page, cluster, "backfilled", f"2026/01/0{first}", f"2026/01/0{last}")
             wait_for(lambda last=last: len(cluster.runs_of("backfilled")) > last, "the backfill's runs", every=1)
         runs = cluster.finished_runs("backfilled")

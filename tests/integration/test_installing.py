@@ -9,15 +9,13 @@ import venv
 import zipfile
 from pathlib import Path
 
+from tests.support.airflow_home import AirflowHome
+from tests.support.environments import copy_project, spoil_package
 from tests.support.project import ROOT, make_rows
 
 LEFTOVERS = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "output")
 
-DAG = """
-from shardline.airflow import dataset_dag
-
-dag = dataset_dag({spec!r})
-"""
+PLUGINS = "from airflow.plugins_manager import *; print(get_plugin_info(['name']), get_import_errors())"
 
 
 def run(*command, **options):
@@ -68,16 +66,20 @@ def test_a_git_url_installs_the_same_files(tmp_path):
 def test_the_installed_package_builds_by_hand_and_under_airflow(project, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
-    programs, home = tmp_path / "venv/bin", tmp_path / "airflow"
+    programs = tmp_path / "venv/bin"
     packages = install(build_wheel(tmp_path), programs.parent)
     places = "import sys, pathlib; print(*(p for p in sys.path if pathlib.Path(p, 'shardline').exists()))"
     assert run(programs / "python", "-c", places).strip() == str(packages)
-    environment = os.environ | {
-        "PATH": f"{programs}{os.pathsep}{os.defpath}",
-        "SHARDLINE_CACHE": str(tmp_path / "cache"),
-        "AIRFLOW_HOME": str(home),
-        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
-    }
+    (cache := tmp_path / "cache").mkdir()
+    for name in ("compiled", "tables"):  # kept by a hash of their sources, so they serve only a faithful install
+        (cache / name).symlink_to(Path(os.environ["SHARDLINE_CACHE"], name))
+    home = AirflowHome(
+        spoil_package(copy_project(tmp_path / "airflow")),
+        PATH=f"{programs}{os.pathsep}{os.defpath}",
+        SHARDLINE_CACHE=str(cache),
+        AIRFLOW__CORE__DAGS_FOLDER=None,
+    )
+    environment = home.environment
 
     project.write("a.csv", make_rows(20_000))  # enough for the kernels
     run("shardline", "build", project.spec_path(), env=environment)
@@ -85,8 +87,8 @@ def test_the_installed_package_builds_by_hand_and_under_airflow(project, tmp_pat
     assert by_hand.manifest.engines["cpu"]
 
     project.write("b.jsonl", make_rows(100, seed=1))
-    (home / "dags").mkdir(parents=True)
-    (home / "dags/example.py").write_text(DAG.format(spec=str(project.spec_path())))
-    run("python", "-m", "airflow", "db", "migrate", env=environment)
+    home.add(project, "example")
+    home.migrate()
+    assert run("python", "-c", PLUGINS, env=environment).endswith("[{'name': 'shardline'}] {}\n")
     run("python", "-m", "airflow", "dags", "test", "example", env=environment)
     assert project.version().manifest.rows.read == 20_100

@@ -1,8 +1,12 @@
-"""`airflow standalone`, as an operator meets it in Chromium. Screenshots are left in Airflow's folder."""
+"""`airflow standalone`, as an operator meets it in Chromium. Screenshots are left in Airflow's folder.
+
+This Airflow has only requirements.txt installed, and the project's three folders copied into its home.
+"""
 
 import csv
 import gzip
 import os
+import secrets
 import socket
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -18,7 +22,8 @@ from shardline.catalog.version import manifests
 from shardline.storage import open_store
 from tests.support.airflow_home import AirflowHome
 from tests.support.browser import chromium, clear_failed_tasks, log_in
-from tests.support.project import ROOT, Project, as_jsonl, make_rows
+from tests.support.environments import airflow_with_requirements, copy_project
+from tests.support.project import Project, as_jsonl, make_rows
 from tests.support.servers import wait_for
 
 TODAY = datetime.now(UTC).date()
@@ -43,7 +48,8 @@ def projects(tmp_path_factory):
     made = SimpleNamespace(**{name: Project(folder / name).set(name=name, schedule=None) for name in names})
     for day in (1, 2, 3):
         made.gated.write_day(day, as_jsonl(make_rows(50, day)) + f"=1+{day} {MARKUP}\n" * 10)
-    made.first.write("a.csv", make_rows(20))
+    # A tokenizer that no cache holds, so that the stage needs a child of its own to load it.
+    made.first.write("a.csv", make_rows(20)).set(tokenizer={"add_tokens": [f"<{secrets.token_hex(8)}>"]})
     made.second.write("a.jsonl.gz", gzip.compress(as_jsonl(make_rows(200)).encode())[:-200])
     made.many.write("a.csv", make_rows(600, labels=[*LONG_LABELS, JAPANESE]))
     for number in range(32):
@@ -63,17 +69,19 @@ def night(tmp_path_factory, s3_endpoint, projects):
         "{AWS_ACCESS_KEY_ID}:{AWS_SECRET_ACCESS_KEY}".format(**os.environ),
     )
     with pytest.MonkeyPatch.context() as patch, socket.create_server(("127.0.0.1", 0)) as silent:
+        airflow_with_requirements(folder / "venv")
         home = AirflowHome(
-            folder,
+            copy_project(folder),
+            folder / "venv/bin",
+            PYTHONPATH=None,
             AIRFLOW_CONN_LAKE=f"aws://{keys}@/?endpoint_url={quote(s3_endpoint)}",
             AIRFLOW_CONN_SILENT=f"aws://{keys}@/?endpoint_url=http%3A//127.0.0.1:{silent.getsockname()[1]}",
-            AIRFLOW__CORE__DAGS_FOLDER=str(folder / "dags"),
-            AIRFLOW__CORE__PLUGINS_FOLDER=str(ROOT / "plugins"),
+            AIRFLOW__CORE__DAGS_FOLDER=None,
             AIRFLOW__DAG_PROCESSOR__STALE_DAG_THRESHOLD="1",
             AIRFLOW__SCHEDULER__PARSING_CLEANUP_INTERVAL="5",
         )
-        (folder / "dags").mkdir()
-        (folder / "dags/specs.py").write_text((ROOT / "dags/datasets_from_specs.py").read_text())
+        home.migrate()
+        (folder / "include/tokenizers.py").write_text("raise ImportError('a module of the project hides a library')")
         paths = [str(each.spec_path()) for each in (projects.first, projects.second)]
         (folder / "dags/own.py").write_text(OWN_DAG.format(paths=paths))
         patch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
@@ -128,7 +136,13 @@ def test_the_scheduler_builds_the_day_that_just_ended(night, projects, tmp_path)
     by_hand = Project(tmp_path, project.raw).daily()
     assert by_hand.command("build", by_hand.spec_path(), "--date", yesterday).returncode == 0
     assert by_hand.shards() == project.shards()
+
+
+def test_the_plugin_comes_from_its_folder_and_nothing_fails_to_import(night):
+    (plugin,) = [each for each in night.api("GET", "plugins")["plugins"] if each["name"] == "shardline"]
+    assert plugin["source"].endswith("shardline_plugin.py")
     assert night.api("GET", "plugins/importErrors")["import_errors"] == []
+    assert night.api("GET", "importErrors")["import_errors"] == []
 
 
 def test_the_datasets_page(night, projects, page):
@@ -241,6 +255,7 @@ def test_a_failed_night_explains_itself_and_is_mended(night, projects, page):
     for day in (1, 2, 3):
         projects.gated.write_day(day, make_rows(50, day))
     clear_failed_tasks(page)
+    page.goto("about:blank")  # or it would keep asking after the run
     wait_for(lambda: night.finished_runs("gated")[0]["state"] == "success", "the mended run")
     assert projects.gated.version().manifest.rows.read == 150
     assert [event["extra"]["version"] for event in night.events("gated")] == [projects.gated.version().id]

@@ -3,26 +3,34 @@
 import json
 import os
 import secrets
+import shutil
 import subprocess
+from importlib.metadata import version
 from urllib.parse import quote
 
 import httpx
 
+from shardline.machine import cached_folder
 from tests.support.project import BIN, ROOT
 from tests.support.servers import free_port, running, wait_for
 
 PASSWORD = "test-password"
+# Airflow's processes spend a third of their start, and most of their exit, collecting garbage among their imports.
+LOCAL_SETTINGS = "import atexit, gc\ngc.set_threshold(200_000)\natexit.register(gc.freeze)\n"
 
 
 class AirflowHome:
-    def __init__(self, folder, **settings):
-        self.folder = folder
+    def __init__(self, folder, programs=BIN, **settings):
+        """A setting of None takes that variable out of the environment."""
+        self.folder, self.programs = folder, programs
         self.specs = folder / "specs"
         self.specs.mkdir(parents=True, exist_ok=True)
+        (folder / "config").mkdir(exist_ok=True)
+        (folder / "config/airflow_local_settings.py").write_text(LOCAL_SETTINGS)
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         (folder / "passwords.json").write_text(json.dumps({"admin": PASSWORD, "guest": PASSWORD}))
-        self.environment = os.environ | {
+        environment = os.environ | {
             "AIRFLOW_HOME": str(folder),
             "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "dags"),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
@@ -34,11 +42,22 @@ class AirflowHome:
             "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_hex(48),
             "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "30",
             "SHARDLINE_SPECS": str(self.specs),
-            "SHARDLINE_BIN": str(BIN),
+            "SHARDLINE_BIN": str(programs),
             "PATH": f"{ROOT / 'scripts/loopback'}{os.pathsep}{os.environ['PATH']}",
             **settings,
         }
+        self.environment = {name: value for name, value in environment.items() if value is not None}
         self._token = None
+
+    def migrate(self):
+        """Give it a new SQLite database, which is a copy of one that Airflow made."""
+
+        def make(folder):
+            self.command("db", "migrate", AIRFLOW__DATABASE__SQL_ALCHEMY_CONN=f"sqlite:///{folder}/airflow.db")
+
+        made = cached_folder(f"tests/airflow-{version('apache-airflow')}", make)
+        for path in made.glob("airflow.db*"):
+            shutil.copy(path, self.folder)
 
     def add(self, project, name):
         """Give the project a DAG."""
@@ -46,7 +65,10 @@ class AirflowHome:
 
     def command(self, *arguments, program="airflow", **settings):
         done = subprocess.run(
-            [BIN / program, *map(str, arguments)], env=self.environment | settings, capture_output=True, text=True
+            [self.programs / program, *map(str, arguments)],
+            env=self.environment | settings,
+            capture_output=True,
+            text=True,
         )
         assert done.returncode == 0, (done.stdout + done.stderr)[-4000:]
         return done.stdout

@@ -5,14 +5,22 @@ from playwright.sync_api import sync_playwright
 from tests.support.airflow_home import PASSWORD
 from tests.support.servers import program
 
+NO_ANIMATION = """
+const still = new CSSStyleSheet();
+still.replaceSync("* { animation-duration: 1ms !important; animation-iteration-count: 1 !important }");
+document.adoptedStyleSheets.push(still);
+"""
+
 
 @contextmanager
 def chromium(**options):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"))
-        page = browser.new_context(
-            **{"viewport": {"width": 1400, "height": 1000}, "timezone_id": "UTC"} | options
-        ).new_page()
+        # With no GPU, Chromium would emulate one, and each spinner of Airflow's would keep a core busy.
+        browser = playwright.chromium.launch(executable_path=program("chromium"), args=["--disable-gpu"])
+        defaults = {"viewport": {"width": 1400, "height": 1000}, "timezone_id": "UTC"}
+        context = browser.new_context(**defaults | options)
+        context.add_init_script(NO_ANIMATION)
+        page = context.new_page()
         page.set_default_timeout(90_000)
         yield page
 
