@@ -15,6 +15,9 @@ os.environ |= {
     "AIRFLOW_HOME": str(Path(tempfile.gettempdir(), "shardline-tests-airflow")),
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "TOKENIZERS_PARALLELISM": "false",
+    # The models are tiny and every core has a worker, so more threads would only spin.
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
 }
 os.environ.setdefault("SHARDLINE_CACHE", str(Path(__file__).parents[1] / ".shardline_cache"))
 

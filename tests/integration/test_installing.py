@@ -4,18 +4,16 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
-import venv
 import zipfile
 from pathlib import Path
 
 from tests.support.airflow_home import AirflowHome
-from tests.support.environments import copy_project, spoil_package
+from tests.support.environments import airflow_with_requirements, copy_project, spoil_package
 from tests.support.project import ROOT, make_rows
 
 LEFTOVERS = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "output")
 
-PLUGINS = "from airflow.plugins_manager import *; print(get_plugin_info(['name']), get_import_errors())"
+PLUGINS = "from airflow.plugins_manager import *; print([p['name'] for p in get_plugin_info()], get_import_errors())"
 
 
 def run(*command, **options):
@@ -49,12 +47,8 @@ def commit_copy(folder):
 
 
 def install(package, folder):
-    """Into a new venv, which borrows this one's packages, though not the .pth file that leads to the checkout."""
-    venv.create(folder, symlinks=True)
-    python = folder / "bin/python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", package)
-    packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    packages = airflow_with_requirements(folder)
+    run(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--no-deps", package)
     return packages
 
 
@@ -89,6 +83,6 @@ def test_the_installed_package_builds_by_hand_and_under_airflow(project, tmp_pat
     project.write("b.jsonl", make_rows(100, seed=1))
     home.add(project, "example")
     home.migrate()
-    assert run("python", "-c", PLUGINS, env=environment).endswith("[{'name': 'shardline'}] {}\n")
+    assert run("python", "-c", PLUGINS, env=environment).endswith("['shardline'] {}\n")
     run("python", "-m", "airflow", "dags", "test", "example", env=environment)
     assert project.version().manifest.rows.read == 20_100

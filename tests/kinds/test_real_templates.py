@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import datetime
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -96,6 +97,7 @@ def parts_of(renderer, messages, tools):
     return renderer.parts(read_conversation(json.dumps(messages)), tools)
 
 
+@cache
 def renderer_of(source):
     return Renderer(source, TOKENS, list(TOKENS.values()), last_only=False)
 
