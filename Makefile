@@ -4,6 +4,8 @@ FUZZ ?= --seconds 300
 BIN := $(CURDIR)/.venv/bin
 # The tests start hundreds of processes, each of which would otherwise compile Shardline again.
 PYTEST := PYTHONDONTWRITEBYTECODE= "$(BIN)/pytest" --dist loadfile --no-loadscope-reorder
+# End to end, through a shell, Airflow and the trainers, so it counts as an integration test.
+MANUAL := tests/docs/test_examples.py
 
 WITH_AIRFLOW := AIRFLOW_HOME="$(CURDIR)/.airflow" \
 	AIRFLOW__CORE__DAGS_FOLDER="$(CURDIR)/dags" \
@@ -25,11 +27,11 @@ airflow: install-airflow  ## Serve Airflow's UI on 127.0.0.1
 	@$(WITH_AIRFLOW) airflow standalone
 
 test: install-dev
-	$(PYTEST) -n 2
+	$(PYTEST) -n 2 --ignore $(MANUAL)
 
 # One worker more than there are cores, since these tests often wait for a server.
 integration: install-dev  ## Needs the servers that scripts/install-services installs
-	$(PYTEST) -n 3 tests/integration
+	$(PYTEST) -n 3 tests/integration $(MANUAL)
 
 fuzz: install-dev  ## Random input for the readers and kernels, with bounds checks on
 	"$(BIN)/python" -m tests.fuzz $(FUZZ)

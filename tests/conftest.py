@@ -36,8 +36,8 @@ settings.load_profile("seeded")
 # Files go to the workers in this order, so that none starts a long one just as the others finish.
 SLOWEST_FIRST = (
     *("integration/test_cluster", "integration/test_standalone", "integration/test_two_ranks", "integration/test_demo"),
-    *("integration/test_dag_runs", "integration/test_training_job", "integration/test_installing"),
-    *("tokenization/", "docs/", "training/", "kinds/", "selection/", "stages/"),
+    *("integration/test_dag_runs", "docs/", "integration/test_training_job", "integration/test_installing"),
+    *("tokenization/", "training/", "kinds/", "selection/", "stages/"),
 )
 
 
