@@ -32,7 +32,7 @@ def build_by_stage(spec: str, out: str) -> int:
 
     tune_memory()
     from shardline.cli import main
-    from shardline.runners import local
+    from shardline.runners import local, steps
 
     seconds = {}
 
@@ -46,7 +46,8 @@ def build_by_stage(spec: str, out: str) -> int:
         return call
 
     for name in STAGES:
-        setattr(local, name, timed(getattr(local, name)))
+        caller = steps if hasattr(steps, name) else local
+        setattr(caller, name, timed(getattr(caller, name)))
     if not (code := main(["build", spec])):
         Path(out, "stages.json").write_text(json.dumps(seconds), encoding="utf-8")
     return code

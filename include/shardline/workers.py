@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from multiprocessing import connection
 from typing import Any
 
 from shardline.errors import TransientError
@@ -55,13 +56,18 @@ def _start(work: Callable[[Any], Any]) -> None:
     pa.set_cpu_count(1)
     gc.freeze()  # or each collection would walk, and so copy, every page that is shared with the parent
     gc.set_threshold(100_000)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
-        parent.join()
+        end_with_parent(parent.sentinel)
+
+
+def end_with_parent(pipe: int) -> None:
+    """End this process once a pipe that its parent holds open is closed, however the parent was killed."""
+
+    def watch() -> None:
+        connection.wait([pipe])
         os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _call(item: Any) -> Any:

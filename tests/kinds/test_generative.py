@@ -13,7 +13,7 @@ from shardline.spec import load_spec
 from shardline.spec.tasks import Text
 from shardline.training.collators import Collator
 from tests.kinds import templates
-from tests.support.project import ROOT, auto_tokenizer, make_rows
+from tests.support.project import DISTILBERT, ROOT, auto_tokenizer, make_rows
 
 SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
 CALL = {"type": "function", "function": {"name": "weather", "arguments": {"city": "Zürich"}}}
@@ -311,3 +311,20 @@ def test_a_huge_example_is_set_aside(project):
     generative(project, [{"messages": chat(text, "Yes")} for text in ["word " * 200_000, *"abcdefghijklmnopqrst"]])
     project.set(task={"kind": "chat"}).build()
     assert project.rejects() == [(1, "over_max_length")]
+
+
+@pytest.mark.parametrize("name", [GPT2, DISTILBERT])
+def test_a_token_that_is_partly_in_the_answer_is_trained(project, name):
+    rows = [{"instruction": "Spell it: par", "output": "cel here"}]
+    (row,) = in_order(generative(project, rows, name, kind="instruction", template="{instruction}"))
+    assert trained(row, name)[0].strip().startswith("parcel here")
+
+
+def test_an_example_of_just_max_length_fits(project):
+    rows = [{"instruction": "Count", "output": " ".join(["one"] * words)} for words in (8, 9)]
+    length = len(auto_tokenizer(SMOL)(f"Count\n{rows[0]['output']}")["input_ids"]) + 1
+    generative(project, rows, tokenizer={"max_length": length}, kind="instruction", prompt="plain")
+    assert ([len(row["input_ids"]) for row in in_order(project)], project.rejects()) == (
+        [length],
+        [(2, "over_max_length")],
+    )

@@ -31,3 +31,8 @@ def test_rows_are_nearly_full_even_with_no_short_example():
 def test_a_document_of_one_token_takes_none_from_the_one_before():
     documents = pa.table({"input_ids": pa.array([[1, 2, 3], [4], [5, 6, 7, 8]], pa.list_(pa.int32()))})
     assert continued(documents, 3)["input_ids"].to_pylist() == [[1, 2, 3], [4], [5, 6], [7, 8]]
+
+
+def test_no_example_is_predicted_from_the_one_before():
+    (row,) = packed([3, 2, 1], 6)
+    assert row["labels"] == [-100, 0, 0, -100, 1, -100]

@@ -141,3 +141,9 @@ def test_resampling_changes_train_alone_and_is_not_corrected_twice(project, stra
     assert project.version().class_weights() == [1, 1]
     assert project.version().class_weights(resample=False) == weights
     assert shardline.load(project.out, resample=False)["train"].to_list() == plain["train"].to_list()
+
+
+def test_pos_weight_counts_train_alone(project):
+    project.write("a.jsonl", rows_of([["a"], ["a", "b"], ["c"]] * 20)).set(task={"multi_label": True}).build()
+    hot = shardline.load(project.out, split="train").with_format("numpy")["labels"][:]
+    assert project.version().pos_weight() == pytest.approx((1 - hot).sum(axis=0) / hot.sum(axis=0))

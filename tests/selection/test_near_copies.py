@@ -45,3 +45,13 @@ def test_a_given_row_that_repeats_within_its_split_is_still_compared_with_the_ot
 
 def test_wide_digits_among_unspaced_letters_are_like_plain_ones():
     assert found_among(["3月17日に届いた"], ["３月１７日に届いた"]) == 1
+
+
+@pytest.mark.parametrize(("differences", "fate"), [(24, NEAR_COPY), (25, TEST)])
+def test_a_near_copy_differs_in_at_most_24_minima(differences, fate):
+    signatures, fates = np.zeros((2, BANDS), np.uint32), np.array([VALIDATION, TEST], np.uint8)
+    signatures[1, :3], signatures[1, 3] = 0x11111111, differences - 24
+    set_aside_near_copies(
+        Search(signatures, signatures.view(np.int64), fates, np.zeros(2, np.int32), True, False), 0, 1
+    )
+    assert fates.tolist() == [VALIDATION, fate]

@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -90,3 +91,13 @@ def test_a_new_release_does_not_judge_published_days_again(project, monkeypatch)
     project.write_day(1, as_jsonl(NEW) + "{broken\n" * 20).set(gates={"max_rejected": 0.2}).build()
     monkeypatch.setattr("shardline.artifacts.keys.CLEAN_VERSION", 99)
     assert project.set(gates={"max_rejected": 0.05}).write_day(2, make_rows(200, 2)).build().units.built == 2
+
+
+@pytest.mark.parametrize("over", [0, 1])
+def test_a_night_that_is_just_at_a_limit_passes(project, over):
+    for day in range(1, 8):
+        project.write_day(day, make_rows(20, day))
+    project.set(gates={"max_volume": "20"}).build()
+    project.write_day(11 + over, as_jsonl(NEW[:190]) + "{broken\n" * (10 + over))
+    with pytest.raises(GateError, match=r"(?s)2 checks.*max_rejected.*max_missing_days") if over else nullcontext():
+        assert project.build().moved_latest

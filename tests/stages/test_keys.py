@@ -11,6 +11,7 @@ from shardline.commands.plan import forecast
 from shardline.spec import load_spec
 from shardline.spec.cleaning import Clean
 from shardline.spec.tasks import Classification
+from shardline.storage import open_store
 from tests.support.project import make_rows, pairs_of, write_chats
 
 TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}<|im_end|>{% endfor %}"
@@ -84,3 +85,36 @@ def test_records_that_share_a_line_keep_their_own_splits_when_the_rules_change(p
     before = {row["id"]: row["split"] for row in project.rows()}
     project.set(clean={"html": True}).build()
     assert {row["id"]: row["split"] for row in project.rows()} == before
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"tokenizer": {"max_length": 8}},
+        {"tokenizer": {"name": "openai-community/gpt2"}},
+        {"output": {"format": "arrow"}},
+        {"output": {"keep": ["label"]}},
+        {"clean": {"min_words": 12}},
+        {"clean": {"dedupe": "none"}},
+    ],
+    ids=str,
+)
+def test_a_changed_setting_gives_what_a_first_build_would(project, change):
+    project.write("a.jsonl", make_rows(30) + make_rows(5)).set(gates={"max_rows_lost": "1"}).build()
+    before = project.shards()
+    project.set(**change).build()
+    changed = project.shards()
+    shutil.rmtree(project.out)
+    project.build()
+    assert before != changed == project.shards()
+
+
+def test_cached_shards_are_not_reused_under_other_label_ids(project):
+    rows = make_rows(30, labels=["late"])
+    project.write_day(1, make_rows(30, 1, ["early"])).write_day(2, rows).build()
+    for name in ("versions", "claims"):
+        shutil.rmtree(f"{project.out}/{name}")
+    open_store(project.out).delete(["latest.json", "labels.json"])
+    project.delete("dt=2026-01-01/part.jsonl")
+    project.build()
+    assert project.pairs() == pairs_of(rows)

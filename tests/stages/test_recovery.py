@@ -114,3 +114,9 @@ def test_one_build_mends_every_damaged_file(project, build, damaged, max_length)
     build(project)
     assert project.version().manifest.rows.kept == 140
     assert not list(problems_of(project.version()))
+
+
+def test_gc_keeps_the_version_that_a_rollback_holds_back(project):
+    versions = [project.write_day(day, make_rows(30, day)).build().version for day in (1, 2, 3)]
+    roll_back(store := open_store(project.out), versions[0])
+    assert collect_garbage(store, Retention(keep=1, keep_days=0)).kept == [versions[2], versions[0]]

@@ -52,7 +52,10 @@ def preview_rows(spec: Spec, shown: int) -> Preview:
     cells = rows[LABEL].unique().to_pylist() if LABEL in rows.column_names else []
     labels = sorted({label for cell in cells for label in split_labels(cell)})
 
-    schema, definition = spec.shard_schema(facts.pad_id, facts.token_types), (folder / DEFINITION).read_text("utf-8")
+    schema, definition = (
+        spec.shard_schema(facts.pad_id, facts.token_types),
+        (folder / DEFINITION).read_text(encoding="utf-8"),
+    )
 
     def encode(limit: int) -> tuple[pa.Table, Reference]:
         reference = Reference(definition, kind.framing(facts, limit))

@@ -8,9 +8,7 @@ import atexit
 import gc
 import json
 import logging
-import os
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -30,6 +28,7 @@ from shardline.spec.airflow import Retention
 from shardline.stages.plan import awaited, plan
 from shardline.storage import Store, open_store
 from shardline.wording import PrintableFormatter, printable
+from shardline.workers import end_with_parent
 
 
 def run_stage(stage: str, uri: str, day: str | None = None, batch: int = 0, order: Any = None) -> dict[str, Any]:
@@ -89,16 +88,10 @@ def _latest(store: Store) -> dict[str, Any]:
     return facts | counts | {"data_date": manifest.data_date.isoformat()}
 
 
-def _end_with_parent() -> None:
-    """The operator holds standard input open, so its end means that the task is gone, however it was killed."""
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
-
-
 def main(request: str, result: str) -> int:
     tune_memory()
     atexit.register(gc.freeze)  # the last collection takes longer than a small stage's own work
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    end_with_parent(sys.stdin.fileno())
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(PrintableFormatter("%(levelname)s %(message)s"))
     logging.getLogger("shardline").addHandler(handler)
