@@ -1,5 +1,7 @@
 """Answers that AWS gives and the test servers do not."""
 
+import copy
+import os
 from collections import Counter
 from contextlib import ExitStack
 
@@ -105,3 +107,11 @@ def test_a_body_that_breaks_in_tls_is_read_again(bucket, monkeypatch):
     with pytest.raises(TransientError, match="bad record mac"):
         store.read("key")
     assert store.read("key") == b"content"
+
+
+def test_settings_are_followed_after_a_library_has_replaced_the_environment(bucket, answer_with, monkeypatch):
+    monkeypatch.setattr(os, "environ", copy.deepcopy(os.environ))
+    assert open_store(bucket).read("key") is None
+    answer_with(lambda *_: error(403, "AccessDenied"))
+    with pytest.raises(AccessError):
+        open_store(bucket).read("key")

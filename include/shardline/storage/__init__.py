@@ -10,12 +10,13 @@ from shardline.storage.base import ObjectInfo, Source, Store
 __all__ = ["ObjectInfo", "Source", "Store", "open_source", "open_store"]
 
 
-def open_store(uri: str, environment: Mapping[str, str] = os.environ) -> Store:
+def open_store(uri: str, environment: Mapping[str, str] | None = None) -> Store:
     """The store whose keys lie below the folder `uri`."""
     if uri.startswith("s3://"):
         from shardline.storage.s3 import S3Store
 
-        return S3Store(uri, environment)
+        # Looked up now, since `Dataset.map` replaces `os.environ` with a copy.
+        return S3Store(uri, os.environ if environment is None else environment)
     if uri.startswith("file://"):
         uri = unquote(uri.removeprefix("file://"))
     if "://" in uri:
