@@ -17,7 +17,7 @@ WITH_AIRFLOW := AIRFLOW_HOME="$(CURDIR)/.airflow" \
 	HF_HUB_DISABLE_TELEMETRY=1 \
 	SHARDLINE_BIN="$(BIN)" PATH="$(CURDIR)/scripts/loopback:$$PATH"
 
-.PHONY: demo airflow test integration fuzz lint install-airflow install-dev
+.PHONY: demo airflow test slow-tests integration fuzz lint install-airflow install-dev
 
 demo: install-airflow  ## Run the example DAG on include/sample, with no servers
 	@$(WITH_AIRFLOW) "$(BIN)/python" scripts/demo.py
@@ -27,7 +27,10 @@ airflow: install-airflow  ## Serve Airflow's UI on 127.0.0.1
 	@$(WITH_AIRFLOW) airflow standalone
 
 test: install-dev
-	$(PYTEST) -n 2 --ignore $(MANUAL)
+	$(PYTEST) -n 2 -m "not slow" --ignore $(MANUAL)
+
+slow-tests: install-dev  ## Every code point, the GPU simulator, a stop at every write, a year of nights
+	$(PYTEST) -n 2 -m slow
 
 # One worker more than there are cores, since these tests often wait for a server.
 integration: install-dev  ## Needs the servers that scripts/install-services installs

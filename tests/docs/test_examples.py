@@ -29,6 +29,7 @@ NOT_RUN_HERE = {
     "pip install .": "tests/integration/test_installing.py, by way of the wheel",
     "make lint": ".ci/run",
     "make test": ".ci/run",
+    "make slow-tests": ".ci/run",
     "make integration": ".ci/run",
     "scripts/install-services": ".ci/run",
     "make demo": "tests/integration/test_demo.py",

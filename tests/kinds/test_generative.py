@@ -13,7 +13,7 @@ from shardline.spec import load_spec
 from shardline.spec.tasks import Text
 from shardline.training.collators import Collator
 from tests.kinds import templates
-from tests.support.project import DISTILBERT, ROOT, auto_tokenizer, make_rows
+from tests.support.project import DISTILBERT, ROOT, auto_tokenizer, make_rows, slow
 
 SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
 CALL = {"type": "function", "function": {"name": "weather", "arguments": {"city": "Zürich"}}}
@@ -156,7 +156,7 @@ RECORDS = [
 
 
 @pytest.mark.parametrize(
-    "name", [GPT2, "FacebookAI/roberta-base", "answerdotai/ModernBERT-base", "FacebookAI/xlm-roberta-base"]
+    "name", [GPT2, *slow("FacebookAI/roberta-base", "answerdotai/ModernBERT-base", "FacebookAI/xlm-roberta-base")]
 )
 def test_own_template_with_one_start_and_one_trained_end_token(project, with_kernels, name):
     forms = {

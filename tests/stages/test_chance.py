@@ -18,6 +18,7 @@ def day_of(rng, weights):
 
 
 @pytest.mark.parametrize(("classes", "skew"), [(2, 0), (20, 0), (77, 0), (300, 1), (1000, 0)])
+@pytest.mark.slow
 def test_a_steady_feed_passes_for_a_year(classes, skew):
     rng, weights = random.Random(classes), [rank**-skew for rank in range(1, classes + 1)]
     days, seen = [], Counter()

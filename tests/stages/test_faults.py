@@ -31,6 +31,7 @@ def assert_every_version_is_whole(project):
 
 
 @pytest.mark.parametrize("fault", ["before", "after", "full disk"])
+@pytest.mark.slow
 def test_a_build_stopped_at_any_write_leaves_whole_versions_and_resumes(project, monkeypatch, fault):
     shutil.copytree(two_nights(project).out, first_night := project.folder / "first night")
     expected = project.build().version, project.shards()

@@ -77,13 +77,11 @@ def test_kept_days_outlast_a_release_that_cleans_anew(project, monkeypatch):
     assert project.pairs() == pairs_of(make_rows(30, 1) + make_rows(30, 2))
 
 
-def test_records_that_share_a_line_keep_their_own_splits_when_the_rules_change(project):
-    rows = [
-        row | {"text": row["text"].replace(" ", "  ", 1) + " &amp;", "id": n} for n, row in enumerate(make_rows(60))
-    ]
-    project.write("a.json", json.dumps(rows)).set(output={"keep": ["id"]}).build()
+def test_records_that_share_a_line_keep_their_own_splits_when_another_text_is_read(project):
+    rows = [row | {"text": f"{row['text']} café", "id": n} for n, row in enumerate(make_rows(60))]
+    project.write("a.json", json.dumps(rows, ensure_ascii=False)).set(output={"keep": ["id"]}).build()
     before = {row["id"]: row["split"] for row in project.rows()}
-    project.set(clean={"html": True}).build()
+    project.set(source={"encoding": "latin-1"}).build()
     assert {row["id"]: row["split"] for row in project.rows()} == before
 
 

@@ -102,6 +102,7 @@ def test_what_a_night_waits_for(project, pattern):
     assert not waiting()
 
 
+@pytest.mark.slow
 def test_a_night_after_many_makes_few_requests(tmp_path, bucket, s3_endpoint, monkeypatch):
     project = Project(tmp_path, f"{bucket}/raw", f"{bucket}/out").daily().set(tokenizer={"num_proc": 2})
     days = [date.fromordinal(date(2025, 1, 1).toordinal() + n) for n in range(int(os.environ.get("DAYS", 80)))]

@@ -10,6 +10,8 @@ from datetime import date
 from functools import cache
 from pathlib import Path
 
+import pytest
+
 import shardline
 from shardline.runners.local import build
 from shardline.spec import load_spec
@@ -164,3 +166,8 @@ def write_chats(project, pack):
     ]
     tokenizer = {"name": "HuggingFaceTB/SmolLM2-135M-Instruct", "max_length": 200, "pack": pack}
     return project.write("a.jsonl", chats).set(task={"kind": "chat"}, tokenizer=tokenizer, output={"keep": None})
+
+
+def slow(*values):
+    """Parameters for `make slow-tests`. A large tokenizer's tables take seconds to build."""
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]

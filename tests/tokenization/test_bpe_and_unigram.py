@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardline.tokenization.reference import Framing
-from tests.support.project import auto_tokenizer, make_rows
+from tests.support.project import auto_tokenizer, make_rows, slow
 from tests.tokenization.held_to_reference import (
     STYLES,
     assert_exact,
@@ -18,11 +18,9 @@ from tests.tokenization.held_to_reference import (
 
 PUBLISHED = [
     "openai-community/gpt2",
-    "FacebookAI/roberta-base",
     "HuggingFaceTB/SmolLM2-135M-Instruct",
-    "answerdotai/ModernBERT-base",
-    "FacebookAI/xlm-roberta-base",
     "google-t5/t5-small",
+    *slow("FacebookAI/roberta-base", "answerdotai/ModernBERT-base", "FacebookAI/xlm-roberta-base"),
 ]
 each_tokenizer = pytest.mark.parametrize("name", [*PUBLISHED, *STYLES])
 
@@ -52,6 +50,7 @@ def test_every_turn_of_the_patterns(name):
 
 
 @each_tokenizer
+@pytest.mark.slow
 def test_every_code_point(name):
     assert_exact(encoder_for(definition_of(name)), every_code_point("e{}1{}!{} {}'{}"))
 

@@ -15,12 +15,14 @@ from tests.support.project import DISTILBERT, make_rows
 from tests.tokenization.held_to_reference import definition_of, engine_for
 
 
+@pytest.mark.slow
 def test_the_kernels_and_the_pool_under_the_simulator():
     command = [sys.executable, "-m", "pytest", "-q", "--no-header", Path(__file__).with_name("simulated_gpu.py")]
     done = subprocess.run(command, env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:]
 
 
+@pytest.mark.slow
 def test_the_kernel_compiles_to_ptx(monkeypatch):
     from numba import cuda
     from numba.cuda.typing.typeof import typeof

@@ -212,6 +212,7 @@ def test_the_trainer_example(days, tmp_path, monkeypatch, capsys):
     assert set(json.loads(capsys.readouterr().out.splitlines()[-1])) == {"bad", "good"}
 
 
+@pytest.mark.slow
 def test_keras(days, cases):
     code = """if True:
         import json, sys, keras, shardline
