@@ -10,23 +10,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from shardline.errors import InputError
 from shardline.formats import Column, ColumnType, ReadRequest
 from shardline.formats.batches import BatchReader
 from shardline.formats.peeking import column_names
 from shardline.formats.source_code import is_named_as_code
-from shardline.kinds.guessing import Sample, guess_task
+from shardline.kinds.guessing import Sample, guess_task, guess_tokenizer
 from shardline.spec.source import DATE_MARK, Layout
-from shardline.spec.tasks import Task, TaskSection
 from shardline.storage import open_source
 from shardline.storage.listing import ListedFile, list_source
 
 _SPLIT_NAMES = {"train": "train", "training": "train", "validation": "validation", "valid": "validation"}
 _SPLIT_NAMES |= {"val": "validation", "dev": "validation", "test": "test"}
 _SENTENCE_WORDS = 5
-_ENCODER, _DECODER = "distilbert/distilbert-base-uncased", "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def guess_spec(uri: str, name: str, folder: Path) -> str:
@@ -41,7 +38,7 @@ def guess_spec(uri: str, name: str, folder: Path) -> str:
     task = guess_task(sample)
     if is_named_as_code(largest.uri):
         source.append("  text_record: file  # guess: each file is one document")
-    name_of_tokenizer, max_length = (_ENCODER, 128) if _needs_encoder(task) else (_DECODER, 2048)
+    name_of_tokenizer, max_length = guess_tokenizer(task)
     return "\n".join(
         [
             "# A first draft. Check each guess, then try it with `shardline preview` and `shardline build`.",
@@ -57,10 +54,6 @@ def guess_spec(uri: str, name: str, folder: Path) -> str:
             f"  uri: output/{name}\n",
         ]
     )
-
-
-def _needs_encoder(task: dict[str, Any]) -> bool:
-    return TypeAdapter[TaskSection](Task).validate_python(task).class_per_row
 
 
 def _yaml(value: Any) -> str:

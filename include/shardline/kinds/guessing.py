@@ -51,3 +51,10 @@ def guess_task(sample: Sample) -> dict[str, Any]:
     sentences = [name for name in sample if name in longest[:2] and mean(cell.count(" ") for cell in sample[name]) >= 3]
     task = {"kind": "classification", "text": sentences if len(sentences) == 2 else longest[0], "label": label}
     return task | ({"multi_label": True} if sample[label][0].startswith("[") else {})
+
+
+def guess_tokenizer(task: dict[str, Any]) -> tuple[str, int]:
+    """A small model that suits the task, and a `max_length`."""
+    if task["kind"] == "classification":
+        return "distilbert/distilbert-base-uncased", 128
+    return "HuggingFaceTB/SmolLM2-135M-Instruct", 2048

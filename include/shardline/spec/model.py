@@ -86,8 +86,8 @@ class Spec(Section):
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         split = self.split
-        if self.tokenizer.pack and self.task.class_per_row:
-            raise ValueError(f"tokenizer.pack is not for {self.task.kind}, where a row has one label")
+        if self.tokenizer.pack and not self.task.packs:
+            raise ValueError(f"tokenizer.pack is not for {self.task.kind}, where a row is one example")
         if DATE_MARK in self.output.uri:
             raise ValueError("output.uri cannot have {date}: all of a dataset's versions share one folder")
         if any(f"{uri}/".startswith(f"{self.output.uri}/") for uri, _ in self.source.places):

@@ -11,8 +11,8 @@ from shardline.spec.shard_schema import NEXT_TOKENS, TOKEN_TYPE_IDS, ShardColumn
 
 
 class TaskSection(Section):
-    class_per_row: ClassVar[bool] = False
-    """A row is one example with classes of its own, so it cannot be packed."""
+    packs: ClassVar[bool] = False
+    """Its examples are one sequence each, with no labels but the next tokens, so several can share a row."""
     has_answers: ClassVar[bool] = False
     """A row has an answer that follows its prompt in one sequence."""
     keys_of_cleaning: ClassVar[set[str]] = set()
@@ -57,7 +57,6 @@ class TaskSection(Section):
 
 
 class Classification(TaskSection):
-    class_per_row = True
     keys_of_cleaning = {"labels", "rename", "unlabelled", "label_separator"}
 
     kind: Literal["classification"] = "classification"
@@ -127,7 +126,7 @@ def _has_instruction(template: str) -> str:
 
 
 class _Dialogue(TaskSection):
-    has_answers = True
+    packs = has_answers = True
 
     chat_template: Annotated[Name, AfterValidator(_template_text)] | None = None
     """A Jinja chat template, or the path of one. By default the tokenizer's."""
@@ -204,6 +203,8 @@ class Chat(_Dialogue):
 
 
 class Text(TaskSection):
+    packs = True
+
     kind: Literal["text"]
     text: Name = "text"
     """The text column. Plain text files need none."""
