@@ -208,14 +208,33 @@ def test_words_are_found_with_and_without_the_raw_files(project, why, tokenizer)
     project.set(clean={"redact": "email"}, tokenizer={"name": tokenizer}, output={"keep": None}).build()
     for words, line in (("ZOE@example.com", 2), ("rosebud", 3)):
         assert [(each["line"], each["only_raw"]) for each in why("--text", words)["records"]] == [(line, True)]
-    for notes in (0, 1):
-        answer = why("--text", "zoé's kettle leaks,")
-        assert (lines_of(answer), answer["counts"]["duplicate"], len(answer["notes"])) == ([1, 4], 1, notes)
-        assert lines_of(why("--text", "to [EMAIL]")) == [2]
-        assert lines_of(why("--text", LONG)) == [3]
-        assert lines_of(why("--text", LONG[:50] + " and on to an other end")) == []
-        assert "No record of version" in why("--text", "kettleleaks", as_json=False)
+    for code in (0, 65):  # redacted rows cannot rule out what was in their records
+        answer = why("--text", "zoé's kettle leaks,", code=code)
+        assert (lines_of(answer), answer["counts"]["duplicate"], bool(answer["notes"])) == ([1, 4], 1, bool(code))
+        assert lines_of(why("--text", "to [EMAIL]", code=code)) == [2]
+        assert lines_of(why("--text", LONG, code=code)) == [3]
+        for absent in (LONG[:50] + " and on to an other end", "kettleleaks", "[MASK]", "twice</s>", "label"):
+            assert lines_of(why("--text", absent, code=code)) == []
         shutil.rmtree(project.raw, ignore_errors=True)
+
+
+def test_records_are_found_however_they_are_spelt_and_whether_or_not_they_parse(project, why):
+    odd = r"""{"text": "\u041c\u0438\u0440 AT\u0026T cafe\u0301", "label": "bad", "id": [7], "score": 1.0}
+{"text": ["in a list"], "label": "bad", "id": 7}
+"""
+    project.write("a.jsonl", odd + as_jsonl(make_rows(60))).write("b.csv", "id,text,label\n17,a,bad\n7,with, comma,bad")
+    project.set(clean={"redact": "email"}).build()
+    assert lines_of(why("--where", "id=7")) == [1, 2, 3]
+    assert lines_of(why("--where", "score=1.0")) == lines_of(why("--text", "мир at&t café")) == [1]
+    assert lines_of(why("--text", "in a list")) == [2]
+    assert "with, comma" not in why("--text", "with, comma", as_json=False)
+    assert "is not UTF-8" in why("--text", "\udcff", code=65)
+
+
+def test_a_chain_of_winners_ends_where_it_turns_back(project, why):
+    project.write("a.jsonl", [{"text": "same", "label": label} for label in ("bad", "good")] + make_rows(30))
+    project.set(clean={"on_conflict": "drop"}).build()
+    assert why("a.jsonl:1", as_json=False).count("beaten by") == 2
 
 
 def test_words_that_no_token_spells_cannot_be_ruled_out_without_the_raw_files(project, why):

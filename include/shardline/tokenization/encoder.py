@@ -144,4 +144,6 @@ def template_of(reference: Reference) -> Template:
     if len(slots) != specials + framing.texts:
         raise NoKernel("its special tokens follow no fixed pattern")
     budget = framing.max_length - specials if framing.max_length else NO_LIMIT
+    if budget <= 0:
+        raise NoKernel("its special tokens leave no room for text")
     return Template(np.array(slots), np.array(types), specials, budget)

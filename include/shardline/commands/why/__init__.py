@@ -47,7 +47,7 @@ class Answer(Frozen):
 
 def explain(version: Version, question: Question, limit: int | None) -> Answer:
     found, notes = find(version, question), question.notes
-    if not len(found) and isinstance(question, AtLine) and question.item:
+    if not len(found) and isinstance(question, AtLine) and question.item is not None:
         notes = [f"Line {question.line:,} has no record number {question.item:,}."]
     elif not len(found) and isinstance(question, AtLine):
         notes = [f"No record starts at line {question.line:,}."]
@@ -59,7 +59,7 @@ def explain(version: Version, question: Question, limit: int | None) -> Answer:
     return Answer(
         version=version.id,
         counts={fate: counts[fate] for fate in (*SPLITS, *sorted(counts)) if fate in counts},
-        records=[describer.record(each, _LONGEST_CHAIN) for each in found[:limit].to_pylist()],
+        records=[describer.record(each) for each in found[:limit].to_pylist()],
         notes=notes,
         complete=question.complete,
     )
@@ -70,10 +70,10 @@ class _Describer:
         self._version, self._texts = version, StoredText(version)
         self._at = cache(self._find_at)
 
-    def record(self, found: dict[str, Any], depth: int) -> Record:
+    def record(self, found: dict[str, Any], losers: tuple[Any, ...] = ()) -> Record:
         origin = {name: found[name] for name in ("file", "line", "item")}
         if found["shard"] is None:
-            winner = self._winner(found["beaten_by"], depth) if found["beaten_by"] else None
+            winner = self._winner(found["beaten_by"], (*losers, tuple(origin.values()))) if found["beaten_by"] else None
             reason = found["fate"]
             return Record(**origin, reason=reason, meaning=MEANINGS.get(reason), text=found["record"], beaten_by=winner)
         shards = self._version.manifest.shards
@@ -89,10 +89,11 @@ class _Describer:
             only_raw=found["only_raw"],
         )
 
-    def _winner(self, origin: dict[str, Any], depth: int) -> Record:
-        """A winner may have been set aside in its turn."""
-        found = [] if origin["gone"] or not depth else self._at(origin["file"], origin["line"], origin["item"])
-        return self.record(found[0], depth - 1) if found else Record(**origin)
+    def _winner(self, origin: dict[str, Any], losers: tuple[Any, ...]) -> Record:
+        """A winner may have been set aside in its turn, even for one of the `losers` that led to it."""
+        place = origin["file"], origin["line"], origin["item"]
+        found = [] if origin["gone"] or place in losers or len(losers) > _LONGEST_CHAIN else self._at(*place)
+        return self.record(found[0], losers) if found else Record(**origin)
 
     def _find_at(self, file: str, line: int, item: int) -> list[dict[str, Any]]:
         return find(self._version, AtLine(self._version, file, line, item)).to_pylist()

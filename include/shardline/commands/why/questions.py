@@ -3,27 +3,20 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING, override
+from typing import override
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.catalog.manifest import Shard, Span
 from shardline.catalog.origins import ORIGINS
 from shardline.catalog.version import Version
+from shardline.commands.why.matching import Mask, Value, Words
 from shardline.commands.why.stored_text import StoredText
 from shardline.errors import DatasetError
 from shardline.storage.arrow_files import decode_table
 from shardline.wording import counted, some
-
-if TYPE_CHECKING:
-    from shardline.commands.why.raw_files import RawMatches
-
-type Mask = np.typing.NDArray[np.bool_]
 
 
 class Question(ABC):
@@ -78,15 +71,19 @@ class AtLine(Question):
 
     @override
     def among(self, origins: pa.Table) -> Mask:
-        wanted = {"file": self.uri, "line": self.line} | ({"item": self.item} if self.item else {})
+        wanted = {"file": self.uri, "line": self.line} | ({"item": self.item} if self.item is not None else {})
         return np.logical_and.reduce([pc.equal(origins[name], value).to_numpy() for name, value in wanted.items()])
 
 
 class _Search(Question):
     """Looks at the raw files too, since rows are cleaned and cut, and have only some columns."""
 
-    def __init__(self, raw: RawMatches, enough_is_stored: bool) -> None:
-        self._raw = raw.origins
+    def __init__(self, version: Version, wanted: Words | Value, is_stored: bool) -> None:
+        from shardline.commands.why.raw_files import search_raw_files  # and so the readers
+
+        raw = search_raw_files(version, wanted)
+        self._raw, self._wanted = raw.origins, wanted
+        enough_is_stored = is_stored and not any(version.manifest.rewritten.values())
         self.complete = enough_is_stored or not raw.failures
         if raw.failures:
             (uri, cause), count = next(iter(raw.failures.items())), counted(len(raw.failures), "raw file")
@@ -101,73 +98,33 @@ class _Search(Question):
             mask[numbered.join(near, ORIGINS.names, join_type="left semi", use_threads=False)["number"]] = True
         return mask
 
+    @override
+    def in_records(self, records: pa.ChunkedArray) -> Mask:
+        return self._wanted.in_records(records)
+
 
 class WithWords(_Search):
-    """Whatever their case and spacing."""
-
     of_words = True
 
     def __init__(self, version: Version, words: str) -> None:
-        from shardline.commands.why.raw_files import search_raw_files
-
-        if not words.strip():
-            raise DatasetError("--text is empty. Give some words of the record.")
-        self._words, self._stored = words, StoredText(version)
-        self._matches = _matcher(_pattern_in_json(words))
-        super().__init__(search_raw_files(version, None, self._matches), self._stored.can_hold(words))
+        self._words, self._stored = Words(words), StoredText(version)
+        self._forms = list(filter(self._stored.can_hold, self._words.forms))
+        super().__init__(version, self._words, is_stored=words in self._forms)
 
     @override
     def in_shard(self, shard: Shard, starts: np.ndarray) -> Mask | None:
-        return self._stored.having(self._words, shard, starts) if self._stored.can_hold(self._words) else None
-
-    @override
-    def in_records(self, records: pa.ChunkedArray) -> Mask:
-        return self._matches(records)
+        return self._stored.having(self._forms, shard, starts) if self._forms else None
 
 
 class WithValue(_Search):
     def __init__(self, version: Version, condition: str) -> None:
-        from shardline.commands.why.raw_files import search_raw_files
-
-        self._version, (self._column, equals, value) = version, condition.partition("=")
-        if not (self._column and equals):
-            raise DatasetError(f"{condition!r} is not COLUMN=VALUE. Write it as in customer_id=4211.")
-        self._value = value.strip()
-        self._is_kept = self._column in [each.name for each in version.manifest.columns_of("kept")]
-        super().__init__(search_raw_files(version, self._column, self._equals), self._is_kept)
-
-    def _equals(self, cells: pa.ChunkedArray) -> Mask:
-        return pc.equal(pc.utf8_trim_whitespace(cells), self._value).fill_null(False).to_numpy()
+        self._version, self._value = version, Value(condition)
+        self._is_kept = self._value.column in [each.name for each in version.manifest.columns_of("kept")]
+        super().__init__(version, self._value, is_stored=self._is_kept)
 
     @override
     def in_shard(self, shard: Shard, starts: np.ndarray) -> Mask | None:
         if not self._is_kept:
             return None
-        cells = decode_table(self._version.read(shard), [self._column])[self._column]
-        return self._equals(pc.list_flatten(cells) if self._version.manifest.packed else cells)[starts]
-
-    @override
-    def in_records(self, records: pa.ChunkedArray) -> Mask:
-        mask = np.array(_matcher(_pattern_in_json(self._value))(records))
-        for row in np.flatnonzero(mask):
-            mask[row] = False
-            with suppress(ValueError, LookupError, TypeError, AttributeError):  # a record that could not be parsed
-                mask[row] = orjson.loads(records[row].as_py())[self._column].strip() == self._value
-        return mask
-
-
-def _matcher(pattern: str) -> Callable[[pa.ChunkedArray], Mask]:
-    return lambda texts: pc.match_substring_regex(texts, pattern, ignore_case=True).fill_null(False).to_numpy()
-
-
-def _pattern_in_json(words: str) -> str:
-    """Messages and rejects are JSON, which may escape a character, and may do so twice."""
-
-    def either_way(character: str) -> str:
-        plain = rf"\x{{{ord(character):x}}}"
-        if character.isascii():
-            return rf"\\*{plain}" if character in '"/\\' else plain
-        units = character.encode("utf-16-be").hex(" ", 2).split()
-        return f"(?:{plain}|{''.join(rf'\\+u{unit}' for unit in units)})"
-
-    return r"(?:[\s\p{Z}]|\\+[nrt])+".join("".join(map(either_way, word)) for word in words.split())
+        (cells,) = decode_table(self._version.read(shard), [self._value.column]).columns
+        return self._value.in_cells(pc.list_flatten(cells) if self._version.manifest.packed else cells)[starts]

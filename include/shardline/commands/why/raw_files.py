@@ -1,6 +1,5 @@
 """Searches the raw files that a version was built from, where they are still as they were."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +9,12 @@ from pydantic import ValidationError
 from shardline.catalog.manifest import SourceFile
 from shardline.catalog.origins import ORIGINS, origins_of
 from shardline.catalog.version import Version
+from shardline.cleaning.rejects import rejects_of_records
+from shardline.commands.why.matching import Value, Words
 from shardline.errors import DatasetError, ShardlineError
 from shardline.formats import Column, ColumnType
-from shardline.formats.batches import BatchReader
+from shardline.formats.batches import BatchReader, RawBatch
 from shardline.formats.names import fold_name
-from shardline.jit import Array
 from shardline.kinds import kind_of
 from shardline.machine import usable_cores
 from shardline.spec import Spec
@@ -32,8 +32,9 @@ class RawMatches(NamedTuple):
     """Why a file could not be searched, by its URI."""
 
 
-def search_raw_files(version: Version, column: str | None, matches: Callable[[pa.ChunkedArray], Array]) -> RawMatches:
-    """In one column, or else in all that the spec names."""
+def search_raw_files(version: Version, wanted: Words | Value) -> RawMatches:
+    """For a value in its column, or for words in all that the spec names."""
+    column = wanted.column if isinstance(wanted, Value) else None
     sources = version.manifest.sources
     try:
         spec = Spec.model_validate(version.manifest.spec)
@@ -47,18 +48,18 @@ def search_raw_files(version: Version, column: str | None, matches: Callable[[pa
         columns += [] if column in names else [Column(column, ColumnType.KEY, required=False)]
         names = [column]
 
+    def matches(batch: RawBatch) -> pa.Table:
+        mask = np.logical_or.reduce([wanted.in_cells(batch.records[name]) for name in names])
+        unparsed = rejects_of_records(batch.unparsed)
+        unparsed = unparsed.filter(wanted.in_records(unparsed["record"])).select(ORIGINS.names)
+        return pa.concat_tables([origins_of(batch.records).filter(mask).cast(ORIGINS), unparsed])
+
     def search(file: SourceFile) -> list[pa.Table]:
         root, _, key = file.uri.rpartition("/")
+        listed = ListedFile(root or "/", ObjectInfo(key, file.size, file.pin), file.day)
         reader = BatchReader(columns, spec.source.layout, kind.reads_plain_text)
         try:
-            return [
-                origins_of(records)
-                .filter(np.logical_or.reduce([matches(records[name]) for name in names]))
-                .cast(ORIGINS)
-                for records, _, _ in reader.batches(
-                    [ListedFile(root or "/", ObjectInfo(key, file.size, file.pin), file.day)]
-                )
-            ]
+            return list(map(matches, reader.batches([listed])))
         except ShardlineError as error:
             failures[file.uri] = "deleted or changed since the build" if isinstance(error, FileChanged) else str(error)
             return []

@@ -16,6 +16,8 @@ from shardline.storage.arrow_files import decode_table
 _TOKENS_SHOWN = 100
 _OPENING_CHARACTERS = 32
 """A row that is cut inside the words must have at least so much of them."""
+_SPECIAL = "\0"
+"""Stands for every special token, so that no match runs from one text or turn into the next."""
 _BYTE_TOKEN = re.compile("<0x([0-9A-F]{2})>")
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _BYTE_OF = dict(enumerate((byte for byte in range(0x100) if byte not in _PRINTABLE), 0x100))
@@ -45,28 +47,26 @@ class StoredText:
         return " | ".join(texts), labels
 
     def can_hold(self, words: str) -> bool:
-        """Tokens cannot tell one unknown word from another."""
-        ids, facts = self._ids(words), self._manifest.tokenizer
-        return bool(ids) and (
-            facts.id_of("unk_token") not in ids or facts.id_of("unk_token") == facts.id_of("eos_token")
-        )
+        """Whether tokens can tell these words from others, as they cannot if one is unknown."""
+        return bool(spelt := self._spelt(words)) and _SPECIAL not in spelt
 
-    def having(self, words: str, shard: Shard, starts: np.ndarray) -> np.ndarray:
-        """Which examples have the words, or are cut off inside them, given the sequence at which each starts."""
-        spelt = " ".join(b"".join(self._pieces.take(self._ids(words)).to_pylist()).decode(errors="ignore").split())
+    def having(self, forms: list[str], shard: Shard, starts: np.ndarray) -> np.ndarray:
+        """Which examples have any form of the words, or are cut off inside it, given the sequence that starts each."""
         found = np.zeros(len(starts), bool)
         for sequences in self._sequences(decode_table(self._version.read(shard)).combine_chunks()):
             bounds = sequences.offsets.to_numpy()[np.append(starts, len(sequences))]
-            texts = self._joined(sequences.values, bounds)
-            found |= _has(texts, spelt)
-            if len(spelt) > _OPENING_CHARACTERS and not self._manifest.examples_continue:
-                is_cut = np.diff(bounds) >= self._manifest.max_length
-                for row in np.flatnonzero(is_cut & ~found & _has(texts, spelt[:_OPENING_CHARACTERS])):
-                    found[row] = _ends_inside(texts[row].as_buffer().to_pybytes().decode(errors="ignore"), spelt)
+            texts, is_cut = self._joined(sequences.values, bounds), np.diff(bounds) >= self._manifest.max_length
+            for spelt in set(map(self._spelt, forms)):
+                found |= _has(texts, spelt)
+                if len(spelt) > _OPENING_CHARACTERS and not self._manifest.examples_continue:
+                    for row in np.flatnonzero(is_cut & ~found & _has(texts, spelt[:_OPENING_CHARACTERS])):
+                        found[row] = _ends_inside(texts[row].as_buffer().to_pybytes().decode(errors="ignore"), spelt)
         return found
 
-    def _ids(self, words: str) -> list[int]:
-        return self._tokenizer.encode(words, add_special_tokens=False).ids
+    def _spelt(self, words: str) -> str:
+        """The words as their tokens spell them."""
+        ids = pa.array(self._tokenizer.encode(words, add_special_tokens=False).ids, pa.int32())
+        return " ".join(b"".join(self._pieces.take(ids).to_pylist()).decode(errors="ignore").split())
 
     def _sequences(self, table: pa.Table) -> list[pa.ListArray]:
         """Each column of tokens, with a list for each sequence."""
@@ -99,7 +99,7 @@ class StoredText:
             else:
                 pieces[number] = token.replace("\N{LOWER ONE EIGHTH BLOCK}", " ").replace("</w>", " ").encode()
         for number, added in tokenizer.get_added_tokens_decoder().items():
-            pieces[number] = b" " if added.special else added.content.encode()
+            pieces[number] = (_SPECIAL if added.special else added.content).encode()
         return pa.array(pieces, pa.large_binary())
 
 
@@ -108,6 +108,7 @@ def _parsed(definition: bytes) -> Tokenizer:
     tokenizer = Tokenizer.from_buffer(definition)
     tokenizer.no_truncation()
     tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True
     return tokenizer
 
 
@@ -117,7 +118,7 @@ def _has(texts: pa.Array, spelt: str) -> np.ndarray:
 
 
 def _ends_inside(text: str, spelt: str) -> bool:
-    text, spelt = " ".join(text.lower().split()), spelt.lower()
+    text, spelt = " ".join(text.lower().rstrip(_SPECIAL).split()), spelt.lower()
     return any(
         spelt.startswith(text[match.start() :]) for match in re.finditer(re.escape(spelt[:_OPENING_CHARACTERS]), text)
     )
