@@ -2,12 +2,15 @@
 
 from collections import Counter
 
+import numpy as np
+import orjson
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shardline.catalog.origins import origins_of
 from shardline.catalog.rejects import REJECTS, WINNER
+from shardline.cleaning.joining import joined
 from shardline.formats import Reject
-from shardline.formats.json_text import json_column
 from shardline.spec.base import is_internal
 from shardline.storage.arrow_files import tally
 
@@ -25,8 +28,19 @@ def rejects_of_rows(rows: pa.Table, reasons: pa.Array, winners: pa.Array | None 
 
 
 def _as_json(rows: pa.Table) -> pa.Array:
-    names, cells = rows.column_names, zip(*(column.to_numpy() for column in rows.columns), strict=True)
-    return json_column(dict(zip(names, row, strict=True)) for row in cells)
+    """What orjson would write for each row, without an object for each cell."""
+    pieces: list[str | pa.Array] = []
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
+        cells = joined('"', _escaped(pa.concat_arrays(column.cast(pa.large_string()).chunks)), '"').fill_null("null")
+        pieces += [f"{',' if pieces else '{'}{orjson.dumps(name).decode()}:", cells]
+    return joined(*pieces, "}")
+
+
+def _escaped(texts: pa.Array) -> pa.Array:
+    data = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
+    for character in ("\\", '"', *map(chr, np.unique(data[data < 0x20]).tolist())):
+        texts = pc.replace_substring(texts, character, orjson.dumps(character)[1:-1])
+    return texts
 
 
 def rejects_of_records(rejects: list[tuple[str, Reject]]) -> pa.Table:

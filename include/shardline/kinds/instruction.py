@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from shardline.catalog.manifest import TokenizerFacts
 from shardline.catalog.origins import FILE, LINE
+from shardline.cleaning.joining import joined
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import Sieve
 from shardline.errors import InputError, SpecError
@@ -144,9 +145,9 @@ class InstructionKind(Dialogue):
         open_ended = (each.endswith(("{instruction}", "{input}")) for each in (self._with_input, self._without_input))
         needs_line = pc.and_(pc.if_else(has_input, *open_ended), pc.match_substring_regex(outputs, r"^[ \t]"))
         if pc.any(needs_line).as_py():
-            prompts = pc.if_else(needs_line, _joined(prompts, "\n"), prompts)
+            prompts = pc.if_else(needs_line, joined(prompts, "\n"), prompts)
         for name in self._system:
-            prompts = pc.if_else(pc.equal(rows[name], ""), prompts, _joined(rows[name], "\n\n", prompts))
+            prompts = pc.if_else(pc.equal(rows[name], ""), prompts, joined(rows[name], "\n\n", prompts))
         in_turn = pa.concat_arrays([*prompts.chunks, *outputs.chunks]).take(
             np.arange(2 * len(rows)).reshape(2, -1).T.ravel()
         )
@@ -174,9 +175,4 @@ class InstructionKind(Dialogue):
     def _filled(self, template: str, rows: pa.Table) -> pa.ChunkedArray:
         """Each row's prompt. Only the template is searched for placeholders, so braces in the data are data."""
         fields = {"{instruction}": rows[self._task.instruction], "{input}": rows[self._task.input]}
-        return _joined(*(fields.get(each, each) for each in re.split(r"(\{instruction\}|\{input\})", template)))
-
-
-def _joined(*pieces: str | pa.ChunkedArray) -> pa.ChunkedArray:
-    typed = (pa.scalar(each, pa.large_string()) if isinstance(each, str) else each for each in (*pieces, ""))
-    return pc.binary_join_element_wise(*typed)
+        return joined(*(fields.get(each, each) for each in re.split(r"(\{instruction\}|\{input\})", template)))

@@ -20,7 +20,8 @@ class Winners:
         """`retractions` has the origins of the records that are numbered after the last row."""
         self._fates = fates
         beaten = np.flatnonzero(fates.to_winner)
-        self._numbers = np.unique(beaten + fates.to_winner[beaten])
+        numbers = np.sort(beaten + fates.to_winner[beaten])
+        self._numbers = numbers[np.diff(numbers, prepend=-1) > 0]  # `unique` would hash them
         self._places = np.full(len(self._numbers), -1)
         """Where each of those rows is in `_records`, if its origin is known."""
         self._found: list[pa.Array] = []
