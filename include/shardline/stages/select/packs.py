@@ -1,7 +1,7 @@
 """Loads a file of each unit. On S3, runs of small ones are kept together, so that a night makes few requests."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, pairwise
 
 import pyarrow as pa
 
@@ -27,12 +27,9 @@ class PackedFiles:
         """The files at some positions, in order, each with its position."""
         groups = [group for group in self._groups if any(number in wanted for number in group)]
         packs = dict(zip(self.keys, self._artifacts.find(FilePack, self.keys), strict=True))
-
-        def load(group: range) -> list[tuple[int, pa.Table]]:
-            files = zip(group, self._load(group, packs.get(self._key(group))), strict=True)
-            return [(number, decode_table(data)) for number, data in files if number in wanted]
-
-        return chain.from_iterable(ahead(load, groups, REQUESTS_AT_ONCE))
+        loaded = ahead(lambda group: self._load(group, packs.get(self._key(group))), groups, REQUESTS_AT_ONCE)
+        for group, files in zip(groups, loaded, strict=True):
+            yield from ((at, decode_table(data)) for at, data in zip(group, files, strict=True) if at in wanted)
 
     def _key(self, group: range) -> str:
         return key_of(self._paths[group.start : group.stop])

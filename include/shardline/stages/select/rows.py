@@ -70,12 +70,11 @@ def select_rows(run: Run, ledger: Ledger | None, settings: str) -> Selection:
 
     cells, claims = [split_labels(cell) for cell in rows.label_cells], extended_claims(rows, fate)
     winners = Winners(run, rows, parts, decision.fates, retractions)
-
-    def of_unit(span: slice) -> UnitSelection:
-        return _unit_selection(run, fate[span], winners.of_rejects(span), rows.labels[span], cells)
-
     return Selection(
-        units=list(ahead(of_unit, rows.spans[: len(run.units)], run.worker_count)),
+        units=[
+            _unit_selection(run, fate[span], winners.of_rejects(span), rows.labels[span], cells)
+            for span in rows.spans[: len(run.units)]
+        ],
         packs=packs + winners.pack_keys,
         ledger=write_claims(run, rows, discounting.parts, claims, settings, discounting.boilerplate),
     )

@@ -1,6 +1,6 @@
 """A unit's selected rows, as a `DatasetDict`, to a shard of each split and its origins."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ from datasets import Dataset, DatasetDict, DatasetInfo, Features
 
 from shardline.artifacts.cache import Artifacts, CacheLost
 from shardline.artifacts.descriptors import Plan, Tokenized, TokenizeJob
-from shardline.catalog.manifest import Shard, StoredFile
+from shardline.catalog.manifest import Shard
 from shardline.catalog.origins import ORIGIN_COLUMNS, encode_origins, origins_of
 from shardline.catalog.rejects import REJECTS, publish_rejects
 from shardline.catalog.tables import publish_table
@@ -62,14 +62,13 @@ class ShardWriter:
         splits = _dataset_dict(rows, orders, job.key)
         all_examples, unfit, shards = [], [REJECTS.empty_table()], []
         # The disk or the network works while the next split is encoded.
-        with ThreadPoolExecutor(2 * len(SPLITS)) as storing:
+        with ThreadPoolExecutor(len(SPLITS)) as storing:
             for split, order in orders.items():
                 examples, positions, rejects = sift(self._encode(splits.pop(split), context), rows, order)
                 unfit.append(rejects)
                 if len(examples):
                     table, owners = arranged(examples, positions, self._schema, plan.max_length, plan.spec.split.seed)
-                    origins = storing.submit(self._publish_origins, rows, owners)
-                    shards.append(storing.submit(self._publish, split, table, origins, len(examples)))
+                    shards.append(storing.submit(self._publish, split, table, _origins(rows, owners), len(examples)))
                     all_examples.append(examples)
             stored_rejects = publish_rejects(self._store, rejects := pa.concat_tables(unfit))
         cut_at = self._reference.framing.max_length
@@ -86,7 +85,7 @@ class ShardWriter:
         batches = rows.with_format("arrow").iter(self._kind.rows_at_once or len(rows))
         return pa.concat_tables(encoded(self._kind, batch, context, self._schema) for batch in batches)
 
-    def _publish(self, split: SplitName, table: pa.Table, origins: Future[StoredFile], examples: int) -> Shard:
+    def _publish(self, split: SplitName, table: pa.Table, origins: pa.Table, examples: int) -> Shard:
         file_format = self._plan.spec.output.format
         stored = publish_table(self._store, "shards", encode_table(table, file_format), file_format, len(table))
         return Shard(
@@ -94,11 +93,8 @@ class ShardWriter:
             split=split,
             examples=examples,
             tokens=sum(pc.sum(pc.list_value_length(table[each.name])).as_py() for each in self._schema.sequences),
-            origins=origins.result(),
+            origins=publish_table(self._store, "origins", encode_origins(origins), "parquet", len(table)),
         )
-
-    def _publish_origins(self, rows: pa.Table, owners: pa.Array) -> StoredFile:
-        return publish_table(self._store, "origins", encode_origins(_origins(rows, owners)), "parquet", len(owners))
 
 
 def _dataset_dict(rows: pa.Table, orders: dict[SplitName, Array], fingerprint: str) -> DatasetDict:

@@ -1,7 +1,6 @@
 """What a worker of `tokenize` does with one unit."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -29,19 +28,16 @@ class UnitWorker:
         job, artifacts = due.job, self._artifacts
         rows = decode_table(artifacts.get(job.unit.rows)).combine_chunks()
         fate = decode_table(artifacts.get(job.fates))["fate"].to_numpy()
-        saved: dict[str, Descriptor] = {}
-        with ThreadPoolExecutor(1) as beside:  # so that waiting for storage holds up no tokenizing
-            rejected = beside.submit(self._save_rejects, job, rows, fate) if due.rejects else None
-            if due.shards and self._writer:
-                key = job.key_for(self._trusted)
-                saved[key] = artifacts.save(key, self._writer.write(job, rows, fate))
-        return saved | (rejected.result() if rejected else {})
+        made: dict[str, Descriptor] = {}
+        if due.rejects and job.rejects_key:
+            made[job.rejects_key] = self._rejected(job, rows, fate)
+        if due.shards and self._writer:
+            made[job.key_for(self._trusted)] = self._writer.write(job, rows, fate)
+        return {key: artifacts.save(key, descriptor) for key, descriptor in made.items()}
 
-    def _save_rejects(self, job: TokenizeJob, rows: pa.Table, fate: Array) -> dict[str, Descriptor]:
+    def _rejected(self, job: TokenizeJob, rows: pa.Table, fate: Array) -> Rejected:
         assert job.winners
-        assert job.rejects_key
         aside = np.flatnonzero(fate > fates.TEST)
         winners = decode_table(self._artifacts.get(job.winners))["beaten_by"]
         rejects = rejects_of_rows(rows.take(aside), pa.array(fates.NAMES).take(fate[aside]), winners)
-        rejected = Rejected(rejects=publish_rejects(self._artifacts.store, rejects))
-        return {job.rejects_key: self._artifacts.save(job.rejects_key, rejected)}
+        return Rejected(rejects=publish_rejects(self._artifacts.store, rejects))
