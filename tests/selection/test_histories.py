@@ -16,7 +16,7 @@ from shardline.stages import select as select_stage
 from shardline.storage import open_store
 from shardline.storage.arrow_files import decode_table
 from tests.support.gates import NO_GATES
-from tests.support.project import WORDS, make_rows
+from tests.support.project import WORDS, make_rows, slow
 
 EVEN = {"train": 0.4, "validation": 0.3, "test": 0.3}
 DAYS = range(1, 7)
@@ -50,7 +50,7 @@ def forget_all_that_may_be_forgotten(project):
     shutil.rmtree(Path(project.out, "cache"))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(3), *slow(*range(3, 12))])
 def test_promises_hold_across_all_versions_of_a_random_history(project, seed):
     rng = random.Random(seed)
     placing = [{"ratios": EVEN}, {"ratios": EVEN, "group_by": "user"}, {"from_date": {"test": "2026-01-06"}}][seed % 3]

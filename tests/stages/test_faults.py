@@ -70,6 +70,7 @@ def test_a_build_stopped_at_any_write_leaves_whole_versions_and_resumes(project,
 
 
 @pytest.mark.parametrize("fault", ["refuse", "lose the reply"])
+@pytest.mark.slow
 def test_every_request_fails_once(tmp_path, bucket, s3_endpoint, monkeypatch, fault):
     clean, project = (two_nights(Project(tmp_path / n, f"{bucket}/{n}/raw", f"{bucket}/{n}/out")) for n in "ab")
     clean.build()

@@ -18,9 +18,9 @@ from tests.tokenization.held_to_reference import (
 
 PUBLISHED = [
     "openai-community/gpt2",
-    "HuggingFaceTB/SmolLM2-135M-Instruct",
     "google-t5/t5-small",
-    *slow("FacebookAI/roberta-base", "answerdotai/ModernBERT-base", "FacebookAI/xlm-roberta-base"),
+    *slow("HuggingFaceTB/SmolLM2-135M-Instruct", "FacebookAI/roberta-base"),
+    *slow("answerdotai/ModernBERT-base", "FacebookAI/xlm-roberta-base"),
 ]
 each_tokenizer = pytest.mark.parametrize("name", [*PUBLISHED, *STYLES])
 

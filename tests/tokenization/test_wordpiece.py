@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from shardline.tokenization.reference import Framing
 from shardline.tokenization.tables import NoKernel, tables_for
-from tests.support.project import DISTILBERT, auto_tokenizer, make_rows
+from tests.support.project import DISTILBERT, auto_tokenizer, make_rows, slow
 from tests.tokenization.held_to_reference import (
     assert_exact,
     definition_of,
@@ -17,7 +17,7 @@ from tests.tokenization.held_to_reference import (
 )
 
 each_bert = pytest.mark.parametrize(
-    "name", [DISTILBERT, "google-bert/bert-base-cased", "google-bert/bert-base-multilingual-cased"]
+    "name", [DISTILBERT, *slow("google-bert/bert-base-cased", "google-bert/bert-base-multilingual-cased")]
 )
 
 
