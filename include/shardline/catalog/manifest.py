@@ -191,10 +191,6 @@ class Manifest(ShardSchema):
         return sum(shard.tokens for shard in self.shards)
 
     @property
-    def kind(self) -> str:
-        return str(self.spec["task"]["kind"])
-
-    @property
     def fill_rate(self) -> float | None:
         """Of packed rows, the share of `max_length` that they use."""
         rows = sum(shard.rows for shard in self.shards)

@@ -28,7 +28,7 @@ from shardline.kinds import Kind
 from shardline.reasons import FAULTS
 from shardline.spec.source import Layout
 from shardline.stages.clean.cleaner import CleanBatch, Cleaner
-from shardline.storage.arrow_files import encode_arrow
+from shardline.storage.arrow_files import encode_arrow, tally
 from shardline.threads import ahead
 
 _MOST_THREADS = 8
@@ -87,11 +87,11 @@ def _by_file(faults: list[pa.Table]) -> dict[str, Faults]:
     if not faults:
         return {}
     table = pa.concat_tables(faults)
-    counts = table["file"].value_counts().to_pylist()
-    firsts = table.take(pc.index_in(pa.array([each["values"] for each in counts], pa.string()), table["file"]))
+    counts = tally(table["file"])
+    firsts = table.take(pc.index_in(pa.array(list(counts), pa.string()), table["file"]))
     return {
-        first["file"]: Faults(count=each["counts"], first_line=first["line"], first_reason=first["reason"])
-        for each, first in zip(counts, firsts.to_pylist(), strict=True)
+        first["file"]: Faults(count=counts[first["file"]], first_line=first["line"], first_reason=first["reason"])
+        for first in firsts.to_pylist()
     }
 
 
