@@ -13,7 +13,7 @@ from shardline.frozen import key_of
 from shardline.spec import AnySpec, Spec
 from shardline.storage.listing import ListedFile
 
-CLEAN_VERSION = 5
+CLEAN_VERSION = 6
 SELECT_VERSION = 5
 TOKENIZE_VERSION = 5
 KERNEL_VERSION = 2

@@ -159,6 +159,14 @@ def _copy_cells(
         offsets[row + 1] = size
 
 
+def copied_column(text: Array, cells: Array, column: int, escaping: Escaping) -> pa.Array:
+    data = scratch(int(cells[:, column, 1].sum() - cells[:, column, 0].sum()), np.uint8)
+    offsets = np.empty(len(cells) + 1, np.int64)
+    _copy_cells(text, text.view(np.int64), cells, column, escaping, data, offsets)
+    valid = np.packbits(cells[:, column, 2] > NULL, bitorder="little")
+    return pa.Array.from_buffers(pa.large_string(), len(cells), list(map(pa.py_buffer, (valid, offsets, data))))
+
+
 def scan_buffers(size: int, columns: int) -> tuple[Array, Array]:
     rows = min(size + 1, ROWS_PER_SCAN)
     return np.empty((rows, 5), np.int64), np.empty((rows, columns, 3), np.int64)
@@ -183,12 +191,7 @@ def collect(
         records, cells, items = records[~faulty], cells[~faulty], None if items is None else items[~faulty]
     arrays = []
     for number, column in enumerate(columns):
-        kinds = cells[:, number, 2]
-        data = scratch(int(cells[:, number, 1].sum() - cells[:, number, 0].sum()), np.uint8)
-        offsets = np.empty(len(cells) + 1, np.int64)
-        _copy_cells(stream.text, stream.u64, cells, number, escaping, data, offsets)
-        valid = np.packbits(kinds > NULL, bitorder="little")
-        array = pa.Array.from_buffers(pa.large_string(), len(cells), list(map(pa.py_buffer, (valid, offsets, data))))
+        kinds, array = cells[:, number, 2], copied_column(stream.text, cells, number, escaping)
         if column.type in (ColumnType.KEY, ColumnType.LABEL) and (numbers := kinds == NUMBER).any():
             array = _with_plain_numbers(array, numbers)
         arrays.append(array)

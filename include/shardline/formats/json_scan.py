@@ -54,7 +54,7 @@ def wanted_fields(paths: Sequence[str]) -> Wanted:
 
 
 @step
-def _skip_space(text: Array, position: int, stop: int) -> int:
+def skip_space(text: Array, position: int, stop: int) -> int:
     while position < stop and at(text, position) in (SPACE, LF, CR, TAB):
         position += 1
     return position
@@ -82,7 +82,7 @@ def _skip_number(text: Array, u64: Array, position: int) -> int:
 
 
 @step
-def _skip_string(text: Array, u64: Array, position: int, stop: int) -> tuple[int, int]:
+def skip_string(text: Array, u64: Array, position: int, stop: int) -> tuple[int, int]:
     kind = c.PLAIN
     position = c.find_stop(u64, position + 1, stop, QUOTE, BACKSLASH)
     while position < stop and at(text, position) == BACKSLASH:
@@ -98,7 +98,7 @@ def _skip_string(text: Array, u64: Array, position: int, stop: int) -> tuple[int
 def _skip_scalar(text: Array, u64: Array, position: int, stop: int) -> tuple[int, int]:
     """The position after the value here, and the kind of cell that it makes."""
     if at(text, position) == QUOTE:
-        return _skip_string(text, u64, position, stop)
+        return skip_string(text, u64, position, stop)
     for word, length, kind in _LITERALS:
         if load8(u64, position) & (1 << 8 * length) - 1 == word:
             return position + length, kind
@@ -108,7 +108,7 @@ def _skip_scalar(text: Array, u64: Array, position: int, stop: int) -> tuple[int
 @step
 def _read_key(text: Array, u64: Array, position: int, stop: int, exact: int, loose: int) -> tuple[int, int, int]:
     """The position of the key's value, and the hashes of the path that the key extends."""
-    end = _skip_string(text, u64, position, stop)[0] if at(text, position) == QUOTE else ~position
+    end = skip_string(text, u64, position, stop)[0] if at(text, position) == QUOTE else ~position
     if end < 0:
         return end, exact, loose
     if exact != _INSIDE_ARRAY:
@@ -117,8 +117,8 @@ def _read_key(text: Array, u64: Array, position: int, stop: int, exact: int, loo
         while position < end - 1:
             point, position = c.read_json_character(text, position)
             exact, loose = extend_path(exact, loose, point)
-    end = _skip_space(text, end, stop)
-    return _skip_space(text, end + 1, stop) if end < stop and at(text, end) == COLON else ~end, exact, loose
+    end = skip_space(text, end, stop)
+    return skip_space(text, end + 1, stop) if end < stop and at(text, end) == COLON else ~end, exact, loose
 
 
 @step
@@ -152,7 +152,7 @@ def _read_record(
                 return ~position, c.TOO_DEEP
             stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3] = byte + 2, start, exact, loose
             depth += 1
-            position = _skip_space(text, position + 1, stop)
+            position = skip_space(text, position + 1, stop)
             has_member = at(text, position) != byte + 2  # in ASCII, a closing bracket is its opening one plus 2
         else:
             position, kind = _skip_scalar(text, u64, position, stop)
@@ -163,10 +163,10 @@ def _read_record(
                 fault = c.REPEATED_KEY
             has_member = False
         while not has_member:
-            position = _skip_space(text, position, stop)
+            position = skip_space(text, position, stop)
             has_member = position < stop and at(text, position) == COMMA
             if has_member:
-                position = _skip_space(text, position + 1, stop)
+                position = skip_space(text, position + 1, stop)
                 break
             depth -= 1
             if position >= stop or at(text, position) != stack[depth, 0]:
@@ -195,21 +195,21 @@ def _fault_in_cells(wanted: Wanted, cells: Array, row: int) -> int:
 @step
 def _ends_record(text: Array, position: int, line_stop: int) -> bool:
     """Whether the line ends here, or goes on with another record as it does where files were joined."""
-    position = _skip_space(text, position, line_stop)
-    position = _skip_space(text, position + (position < line_stop and at(text, position) == COMMA), line_stop)
+    position = skip_space(text, position, line_stop)
+    position = skip_space(text, position + (position < line_stop and at(text, position) == COMMA), line_stop)
     return position == line_stop or at(text, position) == OPEN_OBJECT
 
 
 @step
 def _end_of_broken(text: Array, u64: Array, start: int, stop: int, indent: int, by_line: bool) -> int:
     """Where a record that is not valid JSON ends, or -1: where its brackets close, or else where the next begins."""
-    first_key = load8(u64, _skip_space(text, start + 1, stop))
+    first_key = load8(u64, skip_space(text, start + 1, stop))
     depth, column, previous, in_string, line_is_blank = 0, indent, 0, False, False
     for position in range(start, stop):
         byte = at(text, position)
         if position > start and byte in (OPEN_OBJECT, CLOSE_ARRAY):
             nested = previous in (COLON, OPEN_ARRAY) or (by_line and previous == COMMA)
-            starts_alike = byte == OPEN_OBJECT and load8(u64, _skip_space(text, position + 1, stop)) == first_key
+            starts_alike = byte == OPEN_OBJECT and load8(u64, skip_space(text, position + 1, stop)) == first_key
             outdented = line_is_blank and column <= indent and at(text, position + 1) != COMMA
             if outdented or (starts_alike and not nested):
                 return position

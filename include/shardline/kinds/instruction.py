@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from typing import Any, override
+from typing import override
 
 import numpy as np
 import orjson
@@ -14,12 +14,15 @@ from shardline.catalog.origins import FILE, LINE
 from shardline.cleaning.joining import joined
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import Sieve
+from shardline.cleaning.trimming import trimmed_column
 from shardline.errors import InputError, SpecError
 from shardline.formats import Column, ColumnType
-from shardline.formats.json_text import json_column, json_escaped
+from shardline.formats.json_text import json_column
 from shardline.kinds.base import EncodeContext
+from shardline.kinds.chat.columns import messages_as_json
 from shardline.kinds.chat.conversations import judged, read_exchange, read_history, with_system
 from shardline.kinds.chat.dialogue import CHAT_FRAMING, Dialogue
+from shardline.kinds.chat.encoding import encode_chats, encode_parts
 from shardline.kinds.chat.messages import Message
 from shardline.kinds.chat.training_marks import ROW_MARKS
 from shardline.reasons import Reason
@@ -91,15 +94,9 @@ class InstructionKind(Dialogue):
         if _QUESTION not in self.split_columns:
             return None
 
-        def message(role: str, texts: pa.ChunkedArray) -> pa.ChunkedArray:
-            return joined(f'{{"role":"{role}","content":"', json_escaped(texts), '"}')
-
-        opening = pa.chunked_array([pa.repeat(pa.scalar("[", pa.large_string()), len(rows))])
-        for name in self._system:
-            opening = pc.if_else(pc.equal(rows[name], ""), opening, joined("[", message("system", rows[name]), ","))
-        exchange = message("user", rows[_QUESTION]), ",", message("assistant", rows[self._task.output])
-        tools = rows[self._tools[0]] if self._tools else pa.chunked_array([pa.nulls(len(rows), pa.large_string())])
-        return [joined(opening, *exchange, "]", rows[_TURNS].fill_null("")), tools]
+        system = rows[self._system[0]].combine_chunks() if self._system else None
+        chats = _exchanges(system, rows[_QUESTION], rows[self._task.output])
+        return [joined(pa.chunked_array([chats]), rows[_TURNS].fill_null("")), pa.chunked_array([self._tools_of(rows)])]
 
     def _read_turns(self, sieve: Sieve) -> list[list[Message] | None]:
         """The rows that are more than a question and an answer. Those two stay in their columns, and are null here."""
@@ -179,30 +176,38 @@ class InstructionKind(Dialogue):
             np.arange(2 * len(rows)).reshape(2, -1).T.ravel()
         )
         parts = pa.ListArray.from_arrays(np.arange(0, 2 * len(rows) + 1, 2, dtype=np.int32), in_turn)
-        return self._encode_parts(parts, [None] * len(rows), context)
+        return encode_parts(parts, self._task.train_on, context)
 
     def _encode_as_chats(self, prompts: pa.ChunkedArray, rows: pa.Table, context: EncodeContext) -> pa.Table:
-        def chat(prompt: str, output: str, turns: str | None, system: str | None, given: str | None) -> Any:
-            messages = (
-                orjson.loads(turns)
-                if turns
-                else [{"role": "user", "content": None}, {"role": "assistant", "content": None}]
-            )
+        def longer(turns: str, system: str, prompt: str, output: str) -> list[Message]:
+            messages = orjson.loads(turns)
             for message in messages:
                 if message["content"] is None:
                     message["content"] = prompt if message["role"] == "user" else output
-            return with_system(messages, system or self._task.system), given and orjson.loads(given)
+            return with_system(messages, system)
 
-        side = [rows[names[0]] if names else pa.nulls(len(rows), pa.string()) for names in (self._system, self._tools)]
-        columns = [prompts, rows[self._task.output], rows[_TURNS], *side]
-        return self._encode_chats(
-            list(map(chat, *(each.to_pylist() for each in columns), strict=True)), columns, context
-        )
+        default = pa.repeat(pa.scalar(self._task.system or "", pa.large_string()), len(rows))
+        own = rows[self._system[0]].combine_chunks() if self._system else default
+        system = trimmed_column(pc.if_else(pc.equal(own.fill_null(""), ""), default, own))
+        columns = system, prompts, rows[self._task.output]
+        cells = _exchanges(*columns)
+        if (is_longer := rows[_TURNS].is_valid().combine_chunks()).true_count:
+            values = (each.filter(is_longer).to_pylist() for each in (rows[_TURNS], *columns))
+            cells = pc.replace_with_mask(cells, is_longer, json_column(map(longer, *values, strict=True)))
+        return encode_chats(cells, self._tools_of(rows), self._writer(context))
 
     def _filled(self, template: str, rows: pa.Table) -> pa.ChunkedArray:
         """Each row's prompt. Only the template is searched for placeholders, so braces in the data are data."""
         fields = {"{instruction}": rows[self._task.instruction], "{input}": rows[self._task.input]}
         return joined(*(fields.get(each, each) for each in re.split(r"(\{instruction\}|\{input\})", template)))
+
+
+def _exchanges(system: pa.Array | None, asked: pa.ChunkedArray, said: pa.ChunkedArray) -> pa.Array:
+    """Chats of one question and its answer, as JSON."""
+    turns = joined(messages_as_json("user", asked), ",", messages_as_json("assistant", said), "]")
+    if system is None:
+        return joined("[", turns)
+    return joined(pc.if_else(pc.equal(system, ""), "[", joined("[", messages_as_json("system", system), ",")), turns)
 
 
 def _question[Texts: (pa.Array, pa.ChunkedArray)](instructions: Texts, inputs: Texts) -> Texts:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers import decoders
 
+from shardline.cleaning.joining import concatenated
 from shardline.jit import Array, at, kernel, put, scratch
 from shardline.spec.shard_schema import IGNORED
 from shardline.tokenization.edges import Edges
@@ -82,7 +83,7 @@ class Masker:
         return edges.restore(labelled, started[offsets[:-1]])
 
     def _labelled(self, parts: pa.ListArray, encoder: Encoder) -> pa.Table:
-        texts = pa.table({"text": pc.binary_join(parts, pa.scalar("", parts.type.value_type))})
+        texts = pa.table({"text": concatenated(parts)})
         if self._sizes is None or not len(parts):
             encoder.rows_by_engine[REFERENCE] += len(parts)
             encoder.spelled.count_in(texts)
@@ -100,7 +101,7 @@ class Masker:
 
     def _by_offsets(self, parts: pa.ListArray) -> pa.Table:
         tokenizer, (before, after) = self._reference.tokenizer, self._reference.frame
-        texts = pc.binary_join(parts, pa.scalar("", parts.type.value_type))
+        texts = concatenated(parts)
         lengths = iter(pa.ListArray.from_arrays(parts.offsets, pc.utf8_length(parts.values)).to_pylist())
         rows: dict[str, list[Array]] = {"input_ids": [], "labels": []}
         for batch in batches_of(pa.table({"text": texts}), _BYTES_AT_ONCE):

@@ -122,6 +122,8 @@ def _limit_of(template: Template, texts: pa.Table) -> int:
 
 
 def with_rows(table: pa.Table, positions: Array, replacements: pa.Table) -> pa.Table:
+    if not len(positions):
+        return table
     order = np.arange(len(table))
     order[positions] = len(table) + np.arange(len(positions))
     return pa.concat_tables([table, replacements]).take(order)

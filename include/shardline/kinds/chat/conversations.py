@@ -17,6 +17,7 @@ def read_conversation(
     system: str | None = None,
     prompt: str | None = None,
     completion: str | None = None,
+    *,
     unknown_keys: Counter[str] | None = None,
 ) -> list[Message] | Reason:
     """The messages to train on, or why there are none."""
@@ -118,13 +119,6 @@ def _add(messages: list[Message], message: Message) -> None:
         last |= message | {"content": last["content"], "tool_calls": last.get("tool_calls", []) + message["tool_calls"]}
     else:
         last |= message
-
-
-def prompts_of(messages: list[Message]) -> tuple[str, str, str, str]:
-    """What may tell a chat from others, best first: the user's first, second and other turns; the system's."""
-    said = [message["content"] for message in messages if message["role"] == "user"] or [messages[0]["content"]]
-    system = messages[0]["content"] if messages[0]["role"] in ("system", "developer") else ""
-    return said[0], "".join(said[1:2]), "\n".join(said[2:]), system
 
 
 def without_last_answer(messages: list[Message]) -> list[Message]:

@@ -1,12 +1,13 @@
 """Conversations, as `messages`, ShareGPT's `conversations`, or TRL's `prompt` and `completion`."""
 
-from functools import partial
+from collections import Counter
 from typing import override
 
 import numpy as np
 import orjson
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shardline.catalog.manifest import TokenizerFacts
 from shardline.cleaning.rules import Rules
@@ -14,9 +15,10 @@ from shardline.cleaning.sieve import Sieve
 from shardline.formats import Column, ColumnType
 from shardline.formats.json_text import json_column
 from shardline.kinds.base import EncodeContext
-from shardline.kinds.chat.conversations import prompts_of, read_conversation
+from shardline.kinds.chat.columns import ASSISTANT, Chats
+from shardline.kinds.chat.conversations import read_conversation
 from shardline.kinds.chat.dialogue import CHAT_FRAMING, Dialogue
-from shardline.kinds.chat.messages import Message
+from shardline.kinds.chat.encoding import encode_chats
 from shardline.kinds.chat.training_marks import ROW_MARKS
 from shardline.reasons import Reason
 from shardline.spec import Spec
@@ -32,7 +34,7 @@ class ChatKind(Dialogue):
 
     def __init__(self, spec: Spec, task: Chat) -> None:
         super().__init__(spec, task)
-        self._task, self._messages = task, task.prompt_columns[0]
+        self._task, self._messages, self._tools = task, task.prompt_columns[0], [task.tools]
         named = [Column(name, ColumnType.ANYTHING, required=task.messages is not None) for name in task.prompt_columns]
         self.task_columns = named
         self._add_side_columns(task.tools, task.system)
@@ -56,41 +58,43 @@ class ChatKind(Dialogue):
         for other in self._functions:
             frame[self._task.tools] = frame[self._task.tools].fillna(frame[other])
         self._set_aside_unwanted(sieve, self._marks)
-        names = self._messages, self._task.system, *self._exchange
-        read = partial(read_conversation, unknown_keys=sieve.unknown_keys)
-        rows = zip(*(sieve.column(name).to_pylist() for name in names), strict=True)
-        self._store(sieve, self._sifted(sieve, [read(*row) for row in rows]))
+        self._store(sieve, *self._read(sieve, self._task.system, *self._exchange, unknown_keys=sieve.unknown_keys))
 
-    def _read_again(self, sieve: Sieve) -> list[list[Message]]:
-        return self._sifted(sieve, [read_conversation(cell) for cell in sieve.column(self._messages).to_pylist()])
-
-    def _sifted(self, sieve: Sieve, outcomes: list[list[Message] | Reason]) -> list[list[Message]]:
-        sieve.set_aside_each([each if isinstance(each, Reason) else None for each in outcomes])
+    def _read(self, sieve: Sieve, *beside: str, unknown_keys: Counter[str] | None = None) -> tuple[pa.Array, Chats]:
+        """The chats in Shardline's own form, as JSON and as columns. Those that are set aside here are null."""
+        chats = Chats.of(sieve.column(self._messages)).trimmed()
+        cells, unusual = chats.as_json(), ~chats.are_sound | sieve.frame[list(beside[:1])].notna().any(axis=1).values
+        if unusual.any():
+            rows = zip(
+                *(sieve.column(name).filter(unusual).to_pylist() for name in (self._messages, *beside)), strict=True
+            )
+            outcomes = [read_conversation(*row, unknown_keys=unknown_keys) for row in rows]
+            reasons = np.full(len(unusual), None)
+            reasons[unusual] = [each if isinstance(each, Reason) else None for each in outcomes]
+            sieve.set_aside_each(reasons.tolist())
+            read = json_column(None if isinstance(each, Reason) else each for each in outcomes)
+            chats = Chats.of(cells := pc.replace_with_mask(cells, pa.array(unusual), read))
         self._read_tools(sieve, self._task.tools)
-        return [[] if isinstance(each, Reason) else each for each in outcomes]
+        return cells, chats
 
-    def _store(self, sieve: Sieve, chats: list[list[Message]]) -> None:
-        frame = sieve.frame
-        frame[self._messages] = frame[self._messages].where(
-            np.array([not chat for chat in chats], bool), pd.array(json_column(chats), dtype="str")
-        )
+    def _store(self, sieve: Sieve, cells: pa.Array, chats: Chats) -> None:
+        sieve.replace(self._messages, pc.coalesce(cells, sieve.column(self._messages)) if cells.null_count else cells)
         texts = _texts_of(chats, with_answers=self.spec.clean.dedupe == "near")
-        texts[_ALL_TEXT] = ["\n".join([message["content"] for message in chat]) for chat in chats]
-        for name, values in texts.items():
-            sieve.replace(name, pa.array(values, pa.large_string()))
+        for name, column in (texts | {_ALL_TEXT: chats.text()}).items():
+            sieve.replace(name, column)
 
     @override
     def texts_of(self, rows: pa.Table) -> pa.Table:
-        texts = _texts_of(list(map(orjson.loads, rows[self._messages].to_pylist())), with_answers=True)
-        return pa.table({name: pa.array(values, pa.large_string()) for name, values in texts.items()})
+        return pa.table(_texts_of(Chats.of(rows[self._messages]), with_answers=True))
 
     @override
     def clean(self, sieve: Sieve, rules: Rules) -> None:
         if rules.changes_text:
             rules.map(sieve)
-            self._rewrite_messages(sieve, rules, chats := self._read_again(sieve))
-            self._store(sieve, chats)
-            self._read_again(sieve)  # a rule may have emptied an answer
+            chats = [cell and orjson.loads(cell) for cell in self._read(sieve)[0].to_pylist()]
+            self._rewrite_messages(sieve, rules, list(filter(None, chats)))
+            self._store(sieve, cells := json_column(chats), Chats.of(cells))
+            self._read(sieve)  # a rule may have emptied an answer
             rules.redact(sieve)
         rules.judge(sieve, [_ALL_TEXT])
 
@@ -100,15 +104,10 @@ class ChatKind(Dialogue):
 
     @override
     def encode(self, rows: pa.Table, context: EncodeContext) -> pa.Table:
-        columns = rows[self._messages], rows[self._task.tools]
-        cells = zip(*(column.cast(pa.large_binary()).to_pylist() for column in columns), strict=True)
-        chats = [(orjson.loads(messages), given and orjson.loads(given)) for messages, given in cells]
-        return self._encode_chats(chats, columns, context)
+        cells, cut = rows[self._messages].combine_chunks(), self._task.too_long == "cut"
+        return encode_chats(cells, self._tools_of(rows), self._writer(context), cut)
 
 
-def _texts_of(chats: list[list[Message]], with_answers: bool) -> dict[str, list[str]]:
-    prompts = [prompts_of(chat) if chat else ("",) * len(_PROMPTS) for chat in chats]
-    texts = {name: [each[number] for each in prompts] for number, name in enumerate(_PROMPTS)}
-    if with_answers:
-        texts[_ANSWERS] = ["\n".join([m["content"] for m in chat if m["role"] == "assistant"]) for chat in chats]
-    return texts
+def _texts_of(chats: Chats, with_answers: bool) -> dict[str, pa.Array]:
+    texts = dict(zip(_PROMPTS, chats.prompts(), strict=True))
+    return texts | {_ANSWERS: chats.text(chats.roles == ASSISTANT)} if with_answers else texts

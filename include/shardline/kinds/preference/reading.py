@@ -8,9 +8,12 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
+import orjson
+import pyarrow as pa
+
 from shardline.cleaning.trimming import trimmed
 from shardline.formats.records import MESSAGE_LIST
-from shardline.kinds.chat.conversations import judged, prompts_of, read_messages, with_system
+from shardline.kinds.chat.conversations import judged, read_messages, with_system
 from shardline.kinds.chat.messages import Message
 from shardline.reasons import Reason
 
@@ -28,7 +31,7 @@ class Comparison(NamedTuple):
     prompt: list[Message]
     answers: list[list[Message]]
     turns: tuple[str, ...] = ()
-    """What may tell its prompt from others, as `prompts_of` gives it."""
+    """Of a plain text: what may tell its prompt from others, as `Chats.prompts` gives it for a chat."""
 
     @property
     def is_chat(self) -> bool:
@@ -59,6 +62,12 @@ def read_comparison(
     ]
     asked = asked or ([{"role": "user", "content": trimmed(prompt)}] if prompt else [])
     return _of_messages(asked, said, system)
+
+
+def stored_comparisons(prompts: pa.Array, answers: Sequence[pa.Array]) -> list[Comparison | None]:
+    """From columns of JSON."""
+    rows = zip(*(each.cast(pa.large_binary()).to_pylist() for each in (prompts, *answers)), strict=True)
+    return [prompt and Comparison(orjson.loads(prompt), list(map(orjson.loads, sides))) for prompt, *sides in rows]
 
 
 def fault_of(comparison: Comparison) -> Reason | None:
@@ -134,8 +143,7 @@ def _of_messages(asked: list[Message], sides: list[list[Message]], system: str |
                 return Reason.NO_SHARED_PROMPT
             own = asked + own
         asked = own
-    asked = with_system(asked, system)
-    return Comparison(asked, sides, prompts_of(asked))
+    return Comparison(with_system(asked, system), sides)
 
 
 def _answers_start(chats: list[list[Message]]) -> int:

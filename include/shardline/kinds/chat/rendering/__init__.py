@@ -6,28 +6,38 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardline.cleaning.searching import contain_any
+from shardline.jit import Array
+from shardline.kinds.chat.columns import ROLE_NAMES, Chats
 from shardline.kinds.chat.messages import REASONING_KEYS, Message
-from shardline.kinds.chat.rendering.dialect import INLINE, dialect_of, linked
+from shardline.kinds.chat.rendering.dialect import INLINE, dialect_of, linked, said
 from shardline.kinds.chat.rendering.losses import losses
+from shardline.kinds.chat.rendering.outlines import Outline, filled_in, pieces_of, slotted
 from shardline.kinds.chat.rendering.template import ChatTemplate
 from shardline.kinds.chat.rendering.tracing import MARK, Part, Trace
 from shardline.kinds.chat.rendering.turns import Span, Turns
+from shardline.kinds.chat.rendering.watching import WatchedTemplate
 from shardline.kinds.chat.training_marks import UNTRAINED
 from shardline.reasons import Reason
 
-_SEAM, _SLOT = "\ufdd0", "\ufdd3"
-RESERVED = f"[{_SEAM}{MARK}]"
-"""No message may hold these."""
+RESERVED = MARK
+"""No message may hold this."""
 
 
 class Renderer:
     def __init__(self, source: str, variables: Mapping[str, str], special_tokens: Sequence[str], last_only: bool):
         self._dialect = dialect_of(ChatTemplate(source, variables))
+        self._watched = WatchedTemplate(source, variables)
         self._turns = Turns(self._dialect, special_tokens, variables.get("eos_token", ""))
         self._last_only = last_only
-        self._moves_reasoning = INLINE not in self._dialect.reasoning_places
+        self._moved = frozenset[str]() if INLINE in self._dialect.reasoning_places else frozenset({"</think>"})
         self._outline = lru_cache(4096)(self._make_outline)
         self.stop_tokens = self._turns.stop_tokens
+        self.takes_texts = not self._dialect.content_as_parts
 
     def text(self, messages: list[Message], tools: Any, prompting: bool = False) -> str:
         """The rendered chat, unchecked. Raises whatever the template does."""
@@ -40,7 +50,6 @@ class Renderer:
 
     def parts(self, messages: list[Message], tools: Any) -> list[str] | Reason:
         """The text, as what is not trained and what is, in turn."""
-        # Most templates only put text around each message, and then one check serves every chat with the same roles.
         if tools is None and sum(map(len, messages)) == 2 * len(messages) and (parts := self._by_outline(messages)):
             return parts
         try:
@@ -52,29 +61,54 @@ class Renderer:
             return self._by_tracing(linked(messages, afresh=True), tools)
         return outcome
 
-    def _by_outline(self, messages: list[Message]) -> list[str] | None:
-        if not (found := self._outline(tuple([message["role"] for message in messages]))):
+    def outlined(self, chats: Chats, wanted: Array, prompting: bool = False) -> pa.ListArray:
+        """`parts` for the wanted chats that the template is proven to only copy, and null for the others.
+
+        With `prompting` there is one part, which is the `text`.
+        """
+        buffers = [None, pa.py_buffer(chats.firsts), pa.py_buffer(chats.roles)]
+        casts = pa.Array.from_buffers(pa.binary(), len(wanted), buffers)
+        casts = pc.if_else(wanted & chats.is_plain, casts, b"").dictionary_encode()
+        roles = [tuple(ROLE_NAMES[role] for role in each) for each in casts.dictionary.to_pylist()]
+        found = [self._outline(each, prompting) if each else None for each in roles]
+        outlines = [each if each and each.searches is not None else None for each in found]
+
+        contents, sizes = chats.contents, pc.binary_length(chats.contents).to_numpy()
+        unproven = (sizes == 0) | (pc.binary_length(pc.utf8_trim_whitespace(contents)).to_numpy() != sizes)
+        if searches := {text for each in filter(None, outlines) for text in each.searches or ()}:
+            unproven |= contain_any(contents, searches)
+        choices = np.where(chats.have(unproven), len(outlines), casts.indices.to_numpy())
+
+        for choice, row in zip(*np.unique(choices, return_index=True), strict=True):  # as a check on the proof
+            if choice < len(outlines) and outlines[choice]:
+                texts = contents[chats.firsts[row] : chats.firsts[row + 1]].to_pylist()
+                chat = list(map(said, roles[choice], texts, strict=True))
+                outlines[choice] = outlines[choice] if self._by_outline(chat, prompting) else None
+        return filled_in([*outlines, None], choices, chats)
+
+    def _by_outline(self, messages: list[Message], prompting: bool = False) -> list[str] | None:
+        if not (outline := self._outline(tuple([message["role"] for message in messages]), prompting)):
             return None
-        (outline, closer), contents = found, [message["content"] for message in messages]
         try:
-            text = self._dialect.render(messages)
+            text = self._dialect.render(messages, prompting=prompting)
         except Exception:
             return None
-        parts = outline.format(*contents).split(_SEAM)
-        if "".join(parts) != text + closer or (self._moves_reasoning and any("</think>" in each for each in contents)):
-            return None
-        return parts
+        parts = outline.filled(contents := [message["content"] for message in messages])
+        moved = any(text in content for text in self._moved for content in contents)
+        return None if moved or "".join(parts) != text + outline.closer else parts
 
-    def _make_outline(self, roles: tuple[str, ...]) -> tuple[str, str] | None:
-        """A format string of the parts, and what they have beyond the template's text."""
-        messages = [{"role": role, "content": f"{_SLOT}{number}{_SLOT}"} for number, role in enumerate(roles)]
-        if self._dialect.adapted(messages, None)[0] != messages:
+    def _make_outline(self, roles: tuple[str, ...], prompting: bool) -> Outline | None:
+        if self._dialect.adapted(messages := slotted(roles), None)[0] != messages:
             return None
-        if isinstance(parts := self._by_tracing(messages, None), Reason):
+        try:
+            text = self._dialect.render(messages, prompting=prompting)
+        except Exception:
             return None
-        pieces = _SEAM.join(parts).replace("{", "{{").replace("}", "}}").split(_SLOT)
-        pieces[1::2] = [f"{{{number}}}" for number in pieces[1::2]]
-        return "".join(pieces), "".join(parts)[len(self._dialect.render(messages)) :]
+        if isinstance(parts := [text] if prompting else self._by_tracing(messages, None), Reason):
+            return None
+        searches = self._watched.searches(self._dialect.with_contents_adapted(messages), prompting)
+        closer = "".join(parts)[len(text) :]
+        return Outline(list(map(pieces_of, parts)), closer, None if searches is None else searches | self._moved)
 
     def _by_tracing(self, messages: list[Message], tools: Any) -> list[str] | Reason:
         answers = [number for number, message in enumerate(messages) if message["role"] == "assistant"]

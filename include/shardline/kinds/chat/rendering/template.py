@@ -41,11 +41,14 @@ def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
     return json.dumps(value, ensure_ascii=ensure_ascii, **options) if ensure_ascii or options else _PLAIN_JSON(value)
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
-    """Spares the checks for the two look-ups that templates make for every message, and that are always safe."""
+class Sandbox(ImmutableSandboxedEnvironment):
+    def __init__(self) -> None:
+        super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation])
+        self.filters["tojson"] = _to_json
 
     @override
     def getattr(self, obj: Any, attribute: str) -> Any:
+        """Spares the checks for the two look-ups that templates make for every message, and that are always safe."""
         if type(obj) is LoopContext and attribute in ("first", "last", "index", "index0"):
             return getattr(obj, attribute)
         if type(obj) is dict and attribute not in _DICT_METHODS:
@@ -54,13 +57,12 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 
 class ChatTemplate:
-    def __init__(self, source: str, variables: Mapping[str, str]) -> None:
-        environment = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation])
-        environment.filters["tojson"] = _to_json
+    def __init__(self, source: str, variables: Mapping[str, str], environment: Sandbox | None = None) -> None:
+        environment = environment or Sandbox()
         constants = {"raise_exception": _refuse, "strftime_now": _TODAY.strftime, "documents": None, **variables}
         self._constants = {**environment.globals, **constants}
         try:
-            self._template = environment.from_string(source)
+            self._template = environment.from_string(environment.parse(source))
         except TemplateSyntaxError as error:
             raise SpecError(
                 f"The chat template is not valid Jinja, at its line {error.lineno}: {error.message}"
