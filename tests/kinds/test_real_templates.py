@@ -8,9 +8,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from transformers.utils.chat_template_utils import render_jinja_template
 
+from shardline.formats.json_text import json_column
+from shardline.kinds.chat.columns import Chats
 from shardline.kinds.chat.conversations import read_conversation
 from shardline.kinds.chat.rendering import Renderer
 from shardline.reasons import Reason
@@ -160,3 +163,29 @@ def test_reasoning_that_is_marked_as_untrained_stays_so(path):
             "".join(found).count("GivenWrong"),
         ) == (2, None, 2)
         assert "\ufdd2" not in "".join(found)
+
+
+def test_outlines_give_what_transformers_renders():
+    contents = [
+        "Plain",
+        'A "b"\n\\ {c}',
+        "<tool_response>x</tool_response>",
+        "/no_think",
+        "a</think>b",
+        "  two",
+        "é\r\nß",
+    ]
+    casts = [["user", "assistant"], ["system", "user", "assistant", "user", "assistant"]]
+    chats = [[said(role, each) for role in roles] for roles in casts for each in contents]
+    columns, proven = Chats.of(json_column(chats)), 0
+    for source in (path.read_text(encoding="utf-8") for path in PATHS[::7]):
+        renderer = renderer_of(source)
+        found = renderer.outlined(columns, np.ones(len(chats), bool)).to_pylist()
+        proven += found[0] is not None
+        for chat, parts in zip(chats, found, strict=True):
+            if parts is not None:
+                assert parts == renderer.parts(chat, None)
+                assert "".join(parts).startswith(
+                    as_transformers_renders(source, chat, None) if renderer.takes_texts else ""
+                )
+    assert proven > 0.7 * len(PATHS[::7])

@@ -37,6 +37,13 @@ class _Spoilt(BaseException):
     """Not an Exception, some of which Jinja swallows."""
 
 
+class _Length:
+    """That of a text with a slot, of which it is known only that it is over 0."""
+
+    def __repr__(self) -> str:
+        return _ESCAPED_SLOT
+
+
 class WatchedTemplate(ChatTemplate):
     def __init__(self, source: str, variables: Mapping[str, str]) -> None:
         self._watcher = _Watcher()
@@ -69,6 +76,10 @@ class _Watcher(Sandbox):
         @wraps(function)
         def watched(*arguments: Any, **options: Any) -> Any:
             subject, *others = arguments[hasattr(function, "jinja_pass_arg") :]
+            if name == "length" and isinstance(subject, str) and _has_slot(subject):
+                return _Length()
+            if isinstance(subject, _Length) and name in (*_COMPARE, "gt", "le") and others == [0]:
+                return function(1, 0)
             self._note(name, subject, [*others, *options.values()])
             return function(*arguments, **options)
 
@@ -107,10 +118,12 @@ class _Watcher(Sandbox):
             return
         if _has_slot(others[:1] if name == "get" else others):
             raise _Spoilt
-        if name in _COMPARE and (others[0] == "" or not isinstance(others[0], str | list | tuple | dict)):
-            return
         if not isinstance(subject, str):
-            is_blind = name in _ARRANGE
+            is_blind = name in _ARRANGE or (name in _COMPARE and others[0] in (None, ""))
+        elif (name in _COMPARE and (others[0] == "" or not isinstance(others[0], str))) or (
+            name in ("contains", "startswith") and _ESCAPED_SLOT not in subject and _is_settled(others, subject)
+        ):
+            is_blind = True
         elif name in _STRIP:
             is_blind = all(each is None or not each.strip() for each in others)
         else:
@@ -151,6 +164,11 @@ class _Exposing(NodeTransformer):
 
 def _in_parts(value: nodes.Node) -> nodes.Filter:
     return nodes.Filter(value, "parts", [], [], None, None, lineno=value.lineno)
+
+
+def _is_settled(sought: list[Any], text: str) -> bool:
+    """Whether the text opens with what is sought, before its first slot."""
+    return len(sought) == 1 and isinstance(sought[0], str) and text.partition(SLOT)[0].startswith(sought[0])
 
 
 def _has_slot(value: Any) -> bool:
