@@ -235,15 +235,14 @@ class Loader:
 
     def _planned(self, outline: Outline, epoch: int, number: int) -> tuple[Window, list[Rows]]:
         window = self._windows.open(outline, self._batching, epoch, number)
-        batches = self._batches_of(window.lengths, epoch, number, window.blend.order if window.blend else None)
-        if window.blend and (self._batching.by_length or self._batching.tokens):
-            batches = mixing.dealt_out(batches, window.blend)
-        return window, batches
+        if window.blend:
+            return window, mixing.batches_of(window.blend, window.lengths, self._batching, self._budgeted_multiple)
+        return window, self._batches_of(window.lengths, epoch, number)
 
-    def _batches_of(self, lengths: Rows, epoch: int, number: int, mixed: Rows | None = None) -> list[Rows]:
+    def _batches_of(self, lengths: Rows, epoch: int, number: int) -> list[Rows]:
         if not lengths.size:
             return []
-        return partitioning.batches_of(lengths, self._batching, epoch, number, self._budgeted_multiple, mixed)
+        return partitioning.batches_of(lengths, self._batching, epoch, number, self._budgeted_multiple)
 
     def _collated(self, window: Window, batches: list[Rows], place: Place, even: bool, fills: bool) -> Iterator[Batch]:
         manifest = self._windows.version.manifest

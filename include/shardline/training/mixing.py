@@ -4,16 +4,20 @@ Each source goes through its shards as often as its share asks, the last time ta
 has the same fraction of each source's way, and deals their rows out evenly.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from shardline.shuffling import seeded, shuffled
-from shardline.training.partitioning import Batching, Rows, seed_of, window_count
+from shardline.training.partitioning import BATCHES_SORTED_TOGETHER, Batching, Rows, cut_up, seed_of, window_count
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
+_SORTED_TOGETHER = BATCHES_SORTED_TOGETHER, 32, 16, 8, 4, 2, 1
+_STRETCH, _MOST_DRIFT = 100, 0.045
+"""Shares hold within 0.05 over so many batches. The rest is for a window's own shares being a little off."""
+_WORTH_PADDING = 0.002
 
 
 class Blend(NamedTuple):
@@ -100,14 +104,46 @@ def interleaved(sources: Rows, sizes: Rows, order: Rows) -> Rows:
     return order[np.argsort(progress, kind="stable")]
 
 
-def dealt_out(batches: list[Rows], blend: Blend) -> list[Rows]:
-    """Batches that are sorted by length, and so are mostly of one source, in an order that keeps the shares."""
-    if not batches:
-        return []
-    sizes = np.zeros((len(batches), blend.sources.max() + 1), np.int64)
-    rows = np.concat(batches)
-    np.add.at(
-        sizes, (np.repeat(np.arange(len(batches)), list(map(len, batches))), blend.sources[rows]), blend.sizes[rows]
-    )
-    scattered = np.argsort(np.arange(len(batches)) * _GOLDEN_RATIO % 1)
-    return [batches[number] for number in interleaved(sizes.argmax(1), sizes.sum(1), scattered)]
+def batches_of(blend: Blend, lengths: Rows, batching: Batching, multiple: int) -> list[Rows]:
+    """A window's global batches.
+
+    Sorting by length gathers a source's long rows in a few batches, each of which may outweigh dozens of others. So
+    ever fewer rows are sorted together, at the cost of padding, until the shares hold or come as near as they can.
+    """
+    if not batching.sorts:
+        return cut_up(blend.order, lengths, batching, multiple)
+    best, least = [], np.inf
+    for together in _SORTED_TOGETHER:
+        if not (batches := cut_up(blend.order, lengths, batching, multiple, together)):
+            break
+        sizes = _sizes_by_source(batches, blend)
+        for order in _orders(sizes):
+            if (drift := _drift(sizes[order])) < least - _WORTH_PADDING or drift <= _MOST_DRIFT:
+                best, least = [batches[number] for number in order], drift
+            if least <= _MOST_DRIFT:
+                return best
+    return best
+
+
+def _sizes_by_source(batches: list[Rows], blend: Blend) -> Rows:
+    sizes, rows = np.zeros((len(batches), blend.sources.max() + 1), np.int64), np.concat(batches)
+    numbers = np.repeat(np.arange(len(batches)), list(map(len, batches)))
+    np.add.at(sizes, (numbers, blend.sources[rows]), blend.sizes[rows])
+    return sizes
+
+
+def _orders(sizes: Rows) -> Iterator[Rows]:
+    """Ways to deal out sorted batches: by the source that each is mostly of, or else as they were cut."""
+    numbers = np.arange(len(sizes))
+    yield interleaved(sizes.argmax(1), sizes.sum(1), np.argsort(numbers * _GOLDEN_RATIO % 1))
+    yield numbers
+
+
+def _drift(sizes: Rows) -> float:
+    """The most that a source's share is off over any stretch, if each of two windows that meet may add half of it."""
+    done = np.cumsum(sizes.take(np.arange(len(sizes) + _STRETCH), 0, mode="wrap"), 0)
+    stretches = done[_STRETCH:] - done[:-_STRETCH]
+    shares, weights = sizes.sum(0) / sizes.sum(), stretches.sum(1, keepdims=True)
+    ends = np.concat([np.cumsum(each[:_STRETCH], 0) for each in (sizes, sizes[::-1])])
+    at_ends = np.abs(ends - shares * ends.sum(1, keepdims=True)).max() / weights.min()
+    return float(max(np.abs(stretches / weights - shares).max(), 2 * at_ends))

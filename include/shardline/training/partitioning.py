@@ -14,7 +14,7 @@ from shardline.shuffling import shuffled
 Rows = NDArray[Any]
 WINDOW_SHARDS = 8
 _WINDOW_TOKENS = 32_000_000
-_BATCHES_SORTED_TOGETHER = 64
+BATCHES_SORTED_TOGETHER = 64
 
 
 class Batching(NamedTuple):
@@ -26,6 +26,10 @@ class Batching(NamedTuple):
     rows: int
     """In a global batch, or 0 to go by `tokens`."""
     tokens: int
+
+    @property
+    def sorts(self) -> bool:
+        return self.by_length or bool(self.tokens)
 
 
 def windows_of(shard_tokens: Sequence[int], batching: Batching, epoch: int) -> list[Rows]:
@@ -47,31 +51,31 @@ def order_of(rows: int, batching: Batching, epoch: int, window: int) -> Rows:
     return shuffled(rows, seed_of(batching, epoch, 1 + window)) if batching.shuffle else np.arange(rows)
 
 
-def batches_of(
-    lengths: Rows, batching: Batching, epoch: int, window: int, multiple: int = 1, mixed: Rows | None = None
-) -> list[Rows]:
+def batches_of(lengths: Rows, batching: Batching, epoch: int, window: int, multiple: int = 1) -> list[Rows]:
     """A window's global batches, as positions among its rows.
 
-    `lengths` is sequences by rows. Each sequence will be padded on its own, to a `multiple`. A mix gives its own
-    order, and deals out sorted batches itself.
+    `lengths` is sequences by rows. Each sequence will be padded on its own, to a `multiple`.
     """
-    seed = seed_of(batching, epoch, 1 + window)
-    order = order_of(lengths.shape[1], batching, epoch, window) if mixed is None else mixed
+    batches = cut_up(order_of(lengths.shape[1], batching, epoch, window), lengths, batching, multiple)
+    if batching.shuffle and batching.sorts:
+        return [batches[number] for number in shuffled(len(batches), seed_of(batching, epoch, 1 + window) + 1)]
+    return batches
+
+
+def cut_up(
+    order: Rows, lengths: Rows, batching: Batching, multiple: int, together: int = BATCHES_SORTED_TOGETHER
+) -> list[Rows]:
+    """The batches of rows in this order. If they go by length, so many batches' rows are sorted `together`."""
     if batching.rows and batching.drop_last:  # before sorting, or the longest rows would always be the ones to go
         order = order[: len(order) - len(order) % batching.rows]
-    if batching.by_length or batching.tokens:
+    if batching.sorts:
         totals = lengths.sum(0, dtype=lengths.dtype)
         size = batching.rows or max(1, batching.tokens // int(totals.mean()))
-        order = order[np.lexsort([totals[order], np.arange(len(order)) // (size * _BATCHES_SORTED_TOGETHER)])]
+        order = order[np.lexsort([totals[order], np.arange(len(order)) // (size * together)])]
     if batching.tokens:
-        batches = _within_budget(
-            order, -(-np.maximum(lengths.take(order, 1), 1) // multiple) * multiple, batching.tokens
-        )
-    else:  # spread evenly, so that no last batch is too small to share among the ranks
-        batches = np.array_split(order, batch_count(len(order), batching)) if len(order) else []
-    if batching.shuffle and (batching.by_length or batching.tokens) and mixed is None:
-        return [batches[number] for number in shuffled(len(batches), seed + 1)]
-    return batches
+        return _within_budget(order, -(-np.maximum(lengths.take(order, 1), 1) // multiple) * multiple, batching.tokens)
+    # Spread evenly, so that no last batch is too small to share among the ranks.
+    return np.array_split(order, batch_count(len(order), batching)) if len(order) else []
 
 
 def _within_budget(order: Rows, widths: Rows, tokens: int) -> list[Rows]:
