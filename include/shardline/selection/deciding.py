@@ -46,6 +46,8 @@ def decide(rows: Rows, spec: AnySpec, cores: int = 1, free_of_claims: bool = Fal
     fates, classes = Fates.of(_splits(rows, spec, drawn_by)), classes_of_rows(rows, spec)
     free = slice(rows.given_evaluation, rows.present)
     low, high = rows.columns[Fingerprint.EXACT_LOW], rows.columns[Fingerprint.EXACT_HIGH]
+    if not spec.split.group_by:  # train has an opening anyway, so such a row would test nothing new
+        move_drawn(fates.codes, rows.only_opening[rows.only_opening >= free.start], np.array(TRAIN), spec.ratios)
     if spec.keyed:
         _follow_keys(fates, rows, spec)
     if claims is not None and (spec.keyed or not spec.split.group_by):

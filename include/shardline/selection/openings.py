@@ -43,6 +43,7 @@ def pass_over_openings(rows: Rows, known: Iterable[int], learn: bool) -> list[in
             columns[Fingerprint.SPLIT_KEY][passing] = later_group[passing, turn]
         if later_signature is not None:
             columns[Fingerprint.SIGNATURE][passing] = later_signature[passing, turn * BANDS : (turn + 1) * BANDS]
+    rows.only_opening = np.flatnonzero(np.isin(folded, openings))
     return openings.tolist()
 
 

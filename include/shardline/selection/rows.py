@@ -59,6 +59,8 @@ class Rows:
         """A bit for the split that each row has been given before, or 0."""
         self.turns = np.zeros(size, np.uint8)
         """Which of its prompts each row's fingerprints are of."""
+        self.only_opening = np.zeros(0, np.int64)
+        """The rows whose whole prompt is an opening that other chats go on from."""
         self.retracted = self.retractions = np.zeros(0, np.int64)
         """The rows whose label a later record takes back, and the number of that among such records."""
         self.by_key: list[Outcome] = []
