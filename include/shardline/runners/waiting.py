@@ -9,12 +9,22 @@ from posixpath import dirname
 from shardline.errors import SpecError
 from shardline.spec import AnySpec, Spec
 from shardline.spec.dates import day_folder, is_dated, written_for
+from shardline.stages.plan.bundles import joins_later
 from shardline.storage.listing import ListedFile, list_source
 
 
 def awaited(spec: AnySpec, day: date) -> list[str]:
     """The places where a day's files, or their marker, have not arrived."""
-    return [place for part in spec.parts.values() for place in _awaited_of(part, day)]
+    missing = {name: places for name, part in spec.parts.items() if (places := _awaited_of(part, day))}
+    later = {name for name in missing if name and _starts_later(spec.parts[name], day)}
+    if later == spec.parts.keys():  # there is nothing to build without them
+        later.clear()
+    return [place for name, places in missing.items() if name not in later for place in places]
+
+
+def _starts_later(spec: Spec, day: date) -> bool:
+    files = [file for uri, _ in spec.source.places for file in list_source(uri, spec.source.exclude).files]
+    return joins_later(spec, files, day)
 
 
 def _awaited_of(spec: Spec, day: date) -> list[str]:

@@ -64,8 +64,8 @@ class Bundling:
         if texts := self._of(source, places, labels=False):
             return texts + self._of(source.of_labels, label_places, labels=True)
         files = [file for listed, _ in places for file in listed]
-        if self.spec.source_name and files and all(file.day and file.day > self.data_date for file in files):
-            return []  # it joins the mix later
+        if joins_later(self.spec, files, self.data_date):
+            return []
         raise nothing_to_read(self.spec, self.data_date, files)
 
     def _of(self, source: Source, places: list[Place], labels: bool) -> list[Bundle]:
@@ -106,6 +106,11 @@ class Bundling:
             return []
         alike = cleaned_alike(published, self.spec, self.cleaning)
         return kept_bundles(source, self.data_date, published, listed, alike, self.artifacts)
+
+
+def joins_later(spec: Spec, files: list[ListedFile], day: date) -> bool:
+    """Whether it is a source of a mix whose files are all of later days."""
+    return bool(spec.source_name and files) and all(file.day and file.day > day for file in files)
 
 
 def nothing_to_read(spec: Spec, data_date: date, files: list[ListedFile]) -> InputError:
