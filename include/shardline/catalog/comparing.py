@@ -29,7 +29,7 @@ def compare(before: Manifest, after: Manifest) -> Difference:
         after=after.id,
         counts=_changed(_counts(before), _counts(after), 0),
         weights=_changed(_weights(before), _weights(after), None),
-        settings=_changed(_settings(before), _settings(after), None),
+        settings=_changed(_settings(before, after), _settings(after, before), None),
         files_added=[uri for uri in new_files if uri not in old_files],
         files_removed=[uri for uri in old_files if uri not in new_files],
         files_changed=[uri for uri, pin in new_files.items() if old_files.get(uri, pin) != pin],
@@ -58,9 +58,17 @@ def _weights(manifest: Manifest) -> dict[str, float]:
     return dict(zip(weights.labels, weights.pos_weight or weights.weights, strict=True)) if weights else {}
 
 
-def _settings(manifest: Manifest) -> dict[str, Any]:
+def _settings(manifest: Manifest, other: Manifest) -> dict[str, Any]:
+    """A source that the other version lacks is one setting, whose value says where it is."""
+
     def flattened(section: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         for name, value in section.items():
             yield from flattened(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
 
-    return dict(flattened(manifest.spec, "")) | {"tokenizer hash": manifest.tokenizer.hash}
+    spec = dict(manifest.spec)
+    if manifest.mix:
+        spec["sources"] = {
+            name: source if name in other.mix else source["uri"] or list(source["splits"].values())
+            for name, source in spec["sources"].items()
+        }
+    return dict(flattened(spec, "")) | {"tokenizer hash": manifest.tokenizer.hash}

@@ -1,6 +1,7 @@
 """How much of each source of a mix an epoch of train has. The epoch is as large as train is stored."""
 
 from collections.abc import Mapping
+from numbers import Real
 
 from shardline.catalog.manifest import Manifest, Shard
 from shardline.errors import DatasetError
@@ -39,9 +40,13 @@ def portions_of(manifest: Manifest, mix: Mapping[str, float] | None = None) -> d
         sizes[shard.source] += size_of(shard, manifest)
     if mix is None:
         return portions(sizes, {name: source.share for name, source in manifest.mix.items()})
+    if not isinstance(mix, Mapping):
+        raise DatasetError(f"mix must give sources their shares by name, such as {dict.fromkeys(sizes, 1)}.")
     for name, share in mix.items():
         require_source(manifest, name)
-        if not 0 <= share < float("inf") or (share and not sizes[name]):
+        if not isinstance(share, Real) or not 0 <= float(share) < float("inf"):
+            raise DatasetError(f"mix cannot give {name!r} a share of {share!r}. Give a number, of 0 or more.")
+        if share and not sizes[name]:
             raise DatasetError(f"mix cannot give {name!r} a share of {share}: it has {sizes[name]:,} to train on.")
     if not any(mix.values()):
         raise DatasetError("mix gives no source a share.")
