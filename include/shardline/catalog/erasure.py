@@ -39,6 +39,9 @@ def holding_erased(store: Store, newest: Manifest, versions: Iterable[Manifest])
     def is_clear(version: Manifest) -> bool:
         if not (own := version.erasure) or own.column != erasure.column:
             return False
+        unsearched = {name for name, source in version.mix.items() if erasure.column in source.lacks}
+        if any(name in newest.mix and erasure.column not in newest.mix[name].lacks for name in unsearched):
+            return False
         return own.listed == erasure.listed or not any(map(holds, set(own.subjects) - erased_already))
 
     return {version.id for version in versions if not is_clear(version)}

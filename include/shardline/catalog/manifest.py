@@ -169,6 +169,8 @@ class UnitRecord(Frozen):
 class MixedSource(Frozen):
     share: float | None
     cleaning: str
+    lacks: list[str] = []
+    """Those of the columns of `split.group_by` and `clean.erase` that none of its files has."""
 
 
 class Erasure(Frozen):

@@ -47,9 +47,11 @@ class Preview(NamedTuple):
 
 def preview_rows(spec: Spec, shown: int) -> Preview:
     cleaner, (facts, folder) = Cleaner(spec), resolve_tokenizer(spec.tokenizer)
-    kind, max_length = cleaner.kind, max_length_of(spec, facts)
+    max_length = max_length_of(spec, facts)
     every_file = [file for listed, _ in list_places(spec) for file in listed]
     files = every_file[:200]
+    cleaner = cleaner.for_files(files[:1])
+    kind = cleaner.kind
     if (
         first := next(BatchReader(cleaner.columns, spec.source.layout, kind.reads_plain_text).batches(files), None)
     ) is None:

@@ -47,7 +47,7 @@ def whole_evidence(run: SourceRun, version: Manifest, selections: Sequence[UnitS
         more_set_aside=Counter(manifest.rows.set_aside) - Counter(base.rows.set_aside if base else {}),
         ratios={split: ratio for split, ratio in run.spec.ratios.items() if ratio},
         held_out=[split for split in SPLITS[1:] if _must_be_filled(run, split)],
-        group_by=run.spec.split.group_by,
+        group_by=run.spec.split.group_by if run.spec.split.group_by in run.columns else None,
         clusters=partial(_clusters, run, selections),
         pair=pair if pair and pair[0] == run.spec.split.group_by else (),
         spellings=_spellings(run, manifest),

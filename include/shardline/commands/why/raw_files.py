@@ -54,6 +54,8 @@ def _search(spec: Spec, sources: list[SourceFile], wanted: Words | Value, presen
     column, kind, failures = wanted.column if isinstance(wanted, Value) else None, kind_of(spec), {}
     # With the build's own columns, so that records are told apart as they were then.
     columns, names = kind.columns, [each.name for each in kind.columns]
+    if spec.source_name:  # which may be one without groups
+        columns = [each._replace(required=False) if each.name == spec.split.group_by else each for each in columns]
     if column:
         column = next((name for name in names if fold_name(name) == fold_name(column)), column)
         columns += [] if column in names else [Column(column, ColumnType.KEY, required=False)]

@@ -89,10 +89,11 @@ def _read(cleaner: Cleaner | LabelCleaner, artifacts: Artifacts, bytes_a_core: f
     cores, hooks = round(bundle.size / bytes_a_core), cleaner.spec.clean.hooks
     threads = 0 if cores < 2 or hooks.map or hooks.filter else min(cores, _MOST_THREADS)
     source = cleaner.spec.source.of_labels if bundle.labels else cleaner.spec.source
-    reading = BatchReader(cleaner.columns, source.layout, cleaner.kind.reads_plain_text)
     stored: list[Future[Unit]] = []
     faults, with_rows = [], set[str]()
     try:
+        cleaner = cleaner.for_files(bundle.files) if isinstance(cleaner, Cleaner) else cleaner
+        reading = BatchReader(cleaner.columns, source.layout, cleaner.kind.reads_plain_text)
         with ThreadPoolExecutor(1) as storing:  # one unit is stored while the next is cleaned
             for batches in _units(cleaner, reading.batches(bundle.files), threads):
                 rejects = sorted_rejects(batch.rejects for batch in batches)
@@ -104,7 +105,7 @@ def _read(cleaner: Cleaner | LabelCleaner, artifacts: Artifacts, bytes_a_core: f
                 faults.append(rejects.select(["file", "line", "reason"]).filter(is_fault))
     except (InputError, SpecError) as error:  # these may quote the data
         raise type(error)(redact_text(str(error), cleaner.spec.clean.redact)) from None
-    _require_subjects(cleaner.spec, {uri: found for uri, found in reading.found.items() if uri in with_rows})
+    _require_subjects(cleaner.spec, reading.found, with_rows)
     return Cleaned(
         units=[unit.result() for unit in stored],
         columns=sorted(set[str]().union(*reading.found.values())),
@@ -116,11 +117,16 @@ def _read(cleaner: Cleaner | LabelCleaner, artifacts: Artifacts, bytes_a_core: f
     )
 
 
-def _require_subjects(spec: Spec, found: dict[str, set[str]]) -> None:
-    """Only a file that gives no rows, such as one of tombstones, may lack the column of `clean.erase`."""
+def _require_subjects(spec: Spec, found: dict[str, set[str]], with_rows: set[str]) -> None:
+    """Only a file that gives no rows, such as one of tombstones, may lack the column of `clean.erase`.
+
+    So may all the files of a source of a mix, which `select` sees to.
+    """
     if erase := spec.clean.erase:
-        for uri, names in found.items():
-            if names.isdisjoint(column.name for column in columns_for([erase.column], required=False)):
+        spellings = [column.name for column in columns_for([erase.column], required=False)]
+        without = [uri for uri, names in found.items() if names.isdisjoint(spellings)]
+        for uri in without if not spec.source_name or len(without) < len(found) else ():
+            if uri in with_rows:
                 raise InputError(
                     f"{uri} has no column {erase.column!r}, so clean.erase cannot tell whose records it has. "
                     "List the column's other names in source.aliases, or leave the file out with source.exclude."

@@ -1,6 +1,6 @@
 """One batch of records to rows, rejects, and all that `select` may know of the rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -21,6 +21,7 @@ from shardline.fingerprints.hashing import Buffers, buffers_of, column_hashes, e
 from shardline.fingerprints.schema import BRIEF_BYTES, NO_TURN, Fingerprint, table_of
 from shardline.fingerprints.shingles import signatures_of
 from shardline.formats import Reject
+from shardline.formats.batches import BatchReader
 from shardline.jit import Array
 from shardline.kinds import kind_of
 from shardline.kinds.base import once_each
@@ -28,14 +29,17 @@ from shardline.labels.classes import AWAITED
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.stages.clean.batch import RETRACTIONS, CleanBatch
+from shardline.storage.listing import ListedFile
 
 _WITHOUT_LABEL = Reason.MISSING_LABEL, Reason.UNLABELLED, Reason.UNKNOWN_LABEL
 
 
 class Cleaner:
-    def __init__(self, spec: Spec, evaluation: EvaluationNgrams | None = None, erased: Array | None = None) -> None:
-        """`erased` has the hashes of `clean.erase`, if they have been read already."""
-        self.spec = spec
+    def __init__(
+        self, spec: Spec, evaluation: EvaluationNgrams | None = None, erased: Array | None = None, grouped: bool = False
+    ) -> None:
+        """`erased` has the hashes of `clean.erase`, if they have been read already. `grouped`: other sources are."""
+        self.spec, self._beside_groups = spec, grouped
         self.kind = kind_of(spec)
         self._rules = Rules(spec.clean)
         self._evaluation = evaluation
@@ -51,6 +55,19 @@ class Cleaner:
             spec.split.group_by,
             spec.split.date_column,
         }
+
+    def for_files(self, files: Sequence[ListedFile]) -> Cleaner:
+        """Itself, unless they are of a mix and lack the column of `split.group_by`. Then one that goes by the task."""
+        spec, name = self.spec, self.spec.split.group_by
+        if not (name and spec.source_name) or any(each.name == name for each in self.kind.task_columns):
+            return self
+        columns = [each._replace(required=False) if each.name == name else each for each in self.columns]
+        reading = BatchReader(columns, spec.source.layout, self.kind.reads_plain_text)
+        has_values = any(batch.records[name].null_count < len(batch.records) for batch in reading.batches(files))
+        if has_values or any(name in found for found in reading.found.values()):
+            return self
+        split = spec.split.model_copy(update={"group_by": next(iter(spec.task.pair), None)})
+        return Cleaner(spec.model_copy(update={"split": split}), self._evaluation, self._erased, grouped=True)
 
     def clean(self, records: pa.Table, unparsed: list[tuple[str, Reject]]) -> CleanBatch:
         sieve, source = Sieve(records, self._unstored), self.spec.source
@@ -121,7 +138,7 @@ class Cleaner:
         split, placing = self.spec.split, dict[str, Array]()
         if split.group_by:
             sieve.set_aside(sieve.frame[split.group_by].fillna("").str.strip() == "", Reason.MISSING_GROUP)
-        if split.group_by or self._rules.changes_text:
+        if split.group_by or self._beside_groups or self._rules.changes_text:
             names = [split.group_by] if split.group_by else self.kind.split_columns
             placing[Fingerprint.SPLIT_KEY] = folded_hashes(list(map(trimmed, names)))
             if self.kind.later_split_columns and not split.group_by:

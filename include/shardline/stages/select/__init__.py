@@ -17,6 +17,7 @@ from shardline.frozen import key_of as key_of
 from shardline.gates import INPUT_GATES, judge, of_source
 from shardline.gates.daily_evidence import input_evidence
 from shardline.gates.failing import require_passed
+from shardline.guards.columns import require_shared_columns
 from shardline.guards.consent import ledger_settings, require_consent
 from shardline.labels.classes import Classes
 from shardline.reasons import Reason, explained
@@ -113,6 +114,7 @@ def _require_rows_and_columns(run: Run) -> None:
             raise InputError(f"No usable rows in {files}: {explained(counts.set_aside)}")
         _require_columns(source, "source.order_by", source.spec.source.order_by)
     _require_columns(run, "output.keep", run.spec.output.keep)
+    require_shared_columns(run)
 
 
 def _require_columns(run: Run, key: str, columns: Sequence[str]) -> None:

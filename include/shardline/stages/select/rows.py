@@ -114,11 +114,12 @@ def _load(run: Run, rows: Rows, parts: list[Part], claimed: dict[str, Claimed]) 
     """Fill in fingerprints and claims. Returns the keys of the packs that hold them."""
     files = PackedFiles(run, [(part.fingerprints, part.rows) for part in parts])
     list(ahead(lambda numbered: rows.fill(*numbered), files.tables(range(len(parts))), run.worker_count))
-    if run.spec.split.group_by:  # rows that are gone may be from before it was set
-        rows.columns.pop(Fingerprint.LATER_SPLIT_KEYS, None)
     if not run.spec.keyed:
         rows.columns.pop(Fingerprint.RECORD_KEY, None)
     rows.complete()
+    if run.spec.split.group_by and Fingerprint.LATER_SPLIT_KEYS in rows.columns:  # a group holds past any opening
+        grouped = ~rows.having(Fingerprint.LATER_SPLIT_KEYS)
+        rows.columns[Fingerprint.LATER_SPLIT_KEYS][grouped] = rows.keys[grouped, None]
     for part, span in zip(parts, rows.spans, strict=True):
         if part.fingerprints in claimed:
             rows.claims[span] = claimed[part.fingerprints].claims
