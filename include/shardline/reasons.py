@@ -141,7 +141,7 @@ FAULTS = TEMPLATE_FAULTS | {
 
 TOP_RUNS = {size: Reason[f"TOP_{size}GRAM"] for size in range(2, 5)}
 REPEATED_RUNS = {size: Reason[f"REPEATED_{size}GRAMS"] for size in range(5, 11)}
-_QUALITY = {
+LOW_QUALITY = {
     Reason.FEW_WORDS: "It has under 50 words",
     Reason.MANY_WORDS: "It has over 100,000 words",
     Reason.WORD_LENGTH: "Its words are too short or too long on average",
@@ -176,7 +176,7 @@ MEANINGS = FAULTS | {
     Reason.NO_KEEP_MATCH: "It does not match clean.keep_pattern.",
     Reason.DROP_MATCH: "It matches clean.drop_pattern.",
     Reason.LANGUAGE: "Its language is not among clean.languages.",
-    **{reason: f"{what} (clean.quality)." for reason, what in _QUALITY.items()},
+    **{reason: f"{what} (clean.quality)." for reason, what in LOW_QUALITY.items()},
     Reason.FILTER_HOOK: "A filter of clean.hooks dropped it.",
     Reason.DUPLICATE: "Another record has the same text.",
     Reason.LABEL_CONFLICT: "Another record has its text with another label or preference: clean.on_conflict decided.",
@@ -193,7 +193,7 @@ MEANINGS = FAULTS | {
 
 ADVICE: dict[str, str] = {
     **{reason: f"{MEANINGS[reason]} Set task.chat_template to one that renders it." for reason in _LEFT_OUT},
-    **dict.fromkeys(_QUALITY, "The rules of clean.quality are meant for documents of prose. Take it out for others."),
+    **dict.fromkeys(LOW_QUALITY, "The rules of clean.quality are for documents of prose. Take it out for others."),
     Reason.NO_STOP_TOKEN: "The chat template ends an answer with no token. Set task.chat_template to one that has it.",
     Reason.SPECIAL_TOKEN: "If messages mean the tokens that they spell, list those in tokenizer.parse_special_tokens.",
     Reason.DO_NOT_TRAIN: "They are marked as not to be trained on.",

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import shardline
+from shardline.catalog.comparing import compare
 from shardline.catalog.verifying import problems_of
 from shardline.cli import main
 from shardline.commands.init import guess_spec
@@ -108,6 +109,9 @@ def test_shares_hold_as_train_is_loaded(three):
     assert [label for label in document["labels"] if label != -100][-5:] == document["input_ids"][-5:]
     with pytest.raises(DatasetError, match=r"no source 'asks'. It has asked, talked, written"):
         shardline.load(three.out, mix={"asks": 1})
+    for mix in ({"asked": "0.5"}, {"asked": None}, {"asked": -1}, ["asked"]):
+        with pytest.raises(DatasetError, match=r"Give a number|shares by name"):
+            shardline.load(three.out, mix=mix)
 
 
 @pytest.mark.parametrize("batching", [{"batch_size": 2}, {"batch_size": 2, "by_length": True}, {"batch_tokens": 320}])
@@ -206,7 +210,7 @@ def test_nights_and_gates_go_by_each_source(project):
 
 def test_sources_that_overlap_go_silent_start_late_or_are_renamed(project):
     old = {"uri": f"{project.raw}/old/{{date}}.jsonl", "task": {}, "key": "text", "window_days": 2}
-    mixed(project, old=old).write("old/2026-01-02.jsonl", make_rows(120)).build()
+    first = mixed(project, old=old).write("old/2026-01-02.jsonl", make_rows(120)).build()
     project.write("all/a.jsonl", make_rows(130)).write("late/2026-01-03.jsonl", make_rows(9, seed=1))
     late = {"uri": f"{project.raw}/late/{{date}}.jsonl", "task": {}}
     project.set(sources={"all": {"uri": f"{project.raw}/all", "task": {}}, "late": late})
@@ -214,6 +218,8 @@ def test_sources_that_overlap_go_silent_start_late_or_are_renamed(project):
     assert (summary.rows.kept, summary.sources["old"].size, summary.sources["late"].size) == (130, 0, 0)
     with pytest.raises(InputError, match="The source old has no files for a build of 2026-01-04"):
         project.build(4)
+    changes = compare(project.version(first.version).manifest, project.version().manifest).settings
+    assert changes == {"sources.all": (None, [f"{project.raw}/all"]), "sources.late": (None, [late["uri"]])}
     with pytest.raises(SpecError, match="the name of the source old"):
         project.set(sources={"old": None, "new": old}).build(2)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from shardline.gates.chance import is_unlikely
 from shardline.gates.evidence import ENOUGH_ROWS, Finding, exceeds
-from shardline.reasons import Reason
+from shardline.reasons import LOW_QUALITY, Reason
 from shardline.spec.base import SplitName
 from shardline.wording import some
 
@@ -18,6 +18,13 @@ _UNASKED = {
     Reason.NEAR_COPY: "Keep related rows together with split.group_by, or set split.near_copies to keep",
     Reason.LEAK: "Rows that share a text or a group fall in different splits: check split and source.splits",
 }
+_AFTER_QUALITY = (
+    *_UNASKED,
+    *(Reason.DUPLICATE, Reason.NEAR_DUPLICATE, Reason.LABEL_CONFLICT, Reason.CONTAMINATED),
+    *(Reason.SUPERSEDED, Reason.DELETED, Reason.AWAITING_LABEL),
+)
+_MOST_LOW_QUALITY = 0.9
+"""Whoever asks for `clean.quality` expects to lose many rows, but not nearly all."""
 _SLACK = 0.1
 """How much worse than it was waived a share may become."""
 _DRAWS_OF_MANY_ROWS = 200
@@ -89,6 +96,31 @@ def rows_lost(whole: Whole, limit: float) -> Finding | None:
 
 
 def set_aside(whole: Whole, limit: float) -> Finding | None:
+    unasked, quality = _unasked(whole, limit), low_quality(whole, max(limit, _MOST_LOW_QUALITY))
+    if not quality:
+        return unasked
+    if not unasked or unasked.passes:
+        return quality
+    return Finding(False, f"{quality.text}. Also, {unasked.text}", {**quality.shares, **unasked.shares})
+
+
+def low_quality(whole: Whole, limit: float) -> Finding | None:
+    """A finding only if `clean.quality` sets aside more than this share of the rows."""
+    counts = {str(reason): count for reason in LOW_QUALITY if (count := whole.set_aside.get(reason))}
+    lost = sum(counts.values())
+    rows = lost + sum(whole.splits.values()) + sum(whole.set_aside.get(reason, 0) for reason in _AFTER_QUALITY)
+    if not lost or not exceeds(lost, rows, limit):
+        return None
+    commonest = max(counts, key=counts.__getitem__)
+    return Finding(
+        False,
+        f"clean.quality leaves {rows - lost:,} of {rows:,} rows ({1 - lost / rows:.1%}), with {counts[commonest]:,} "
+        f"set aside as {commonest}. Its rules are for documents of prose: for other data, take it out",
+        {"low quality": lost / rows},
+    )
+
+
+def _unasked(whole: Whole, limit: float) -> Finding | None:
     counts = {str(reason): count for reason in _UNASKED if (count := whole.set_aside.get(reason))}
     if not (lost := sum(counts.values())):
         return None

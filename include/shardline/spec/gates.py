@@ -56,7 +56,10 @@ class Gates(Section):
     max_rows_lost: Share | None = 0.2
     """The share of the rows of `latest` that may be gone, other than by window, date, exclusion or a dropped day."""
     max_set_aside: Share | None = 0.2
-    """The share of usable rows that may be set aside as `over_max_length`, `special_token`, `near_copy` or `leak`."""
+    """The share of usable rows that may be set aside as `over_max_length`, `special_token`, `near_copy` or `leak`.
+
+    `clean.quality` may set aside 90%, or this share if it is higher.
+    """
     max_split_skew: Factor | None = 2
     """The factor by which a split's share may differ from its ratio, beyond chance."""
     max_spelled: Share | None = 0.5

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from itertools import accumulate, starmap
 
@@ -34,13 +34,16 @@ from shardline.catalog.manifest import (
     Verdict,
 )
 from shardline.catalog.shares import portions
+from shardline.catalog.version import read_table_file
 from shardline.errors import InputError
 from shardline.frozen import key_of
 from shardline.gates import OUTPUT_GATES, VALUE_GATES, judge, judge_version, of_source
 from shardline.gates.daily_evidence import output_evidence
 from shardline.gates.failing import require_passed
 from shardline.gates.value_evidence import value_evidence
+from shardline.gates.whole import low_quality
 from shardline.gates.whole_evidence import whole_evidence
+from shardline.guards.columns import lacking, notices_of_lacking
 from shardline.guards.pairs import check_pairs
 from shardline.labels.weights import weigh_classes
 from shardline.reasons import Reason, explained
@@ -48,7 +51,9 @@ from shardline.spec.base import SPLITS, SplitName
 from shardline.spec.mix import Mix
 from shardline.stages.tokenize import kernels_trusted, tokenize
 from shardline.stages.tokenize.token_classes import total_token_classes
-from shardline.wording import some
+from shardline.wording import counted, some
+
+_REPEATS = Reason.DUPLICATE, Reason.NEAR_DUPLICATE, Reason.LABEL_CONFLICT
 
 
 def check(run: Run, work: TokenizePlan) -> Manifest:
@@ -90,6 +95,10 @@ def check(run: Run, work: TokenizePlan) -> Manifest:
     occasion += [plan.erasure.listed] if plan.erasure else []
     subjects = [unit.subjects for unit, _ in run.units if unit.subjects]
     content = key_of(keys.content_settings(run.spec), plan.tokenizer.hash, sources, shards, rejects, weights, *occasion)
+    mix = {
+        name: MixedSource(share=share, cleaning=plan.cleanings[name], lacks=lacking(run, name))
+        for name, share in _shares(run).items()
+    }
     manifest = Manifest(
         **dict(plan.shard_schema),
         id=f"{plan.data_date}-{content[:12]}",
@@ -98,11 +107,7 @@ def check(run: Run, work: TokenizePlan) -> Manifest:
         planned_at=plan.planned_at,
         spec=run.spec.model_dump(mode="json"),
         cleaning=plan.cleanings.get(""),
-        mix=(
-            mix := {
-                name: MixedSource(share=share, cleaning=plan.cleanings[name]) for name, share in _shares(run).items()
-            }
-        ),
+        mix=mix,
         needs=[SOURCES] if mix else [],
         split_settings=work.split_settings,
         splits_since=run.splits_since,
@@ -133,11 +138,14 @@ def check(run: Run, work: TokenizePlan) -> Manifest:
         erasure=plan.erasure and plan.erasure.model_copy(update={"subjects": subjects}),
     )
     _prove_accounts(manifest)
+    notices = [*notices_of_lacking(run), *_lost_to_untrained(run, manifest)]
     for source in run.sources.values():
         whole = whole_evidence(source, manifest, source.own(selections))
         verdicts += of_source(source, judge_version(whole, run.spec.gates, source.base))
+        if most_rows := low_quality(whole, limit=0.5):
+            notices.append(source.named(f"{most_rows.text}."))
     require_passed(run, verdicts, manifest)
-    manifest = manifest.model_copy(update={"gates": verdicts})
+    manifest = manifest.model_copy(update={"gates": verdicts, "notices": notices + manifest.notices})
     run.artifacts.save_memo(manifest.id, plan.bundles)
     log.info(f"check: {manifest.rows.read:,} records are accounted for")
     return manifest
@@ -224,8 +232,8 @@ def _class_weights(
         return None
     counts = {split: [0] * len(work.labels) for split in SPLITS}
     by_unit = map(_class_counts, work.jobs, selections, strict=True)
-    for counted in [total_token_classes(tokenized)] if schema.classes_by_token else by_unit:
-        for split, classes in counted.items():
+    for of_unit in [total_token_classes(tokenized)] if schema.classes_by_token else by_unit:
+        for split, classes in of_unit.items():
             for number, count in classes.items():
                 counts[split][number] += count
     rows = sum(selection.kept["train"] for selection in selections) if schema.multi_label else None
@@ -257,6 +265,27 @@ def _notices(weights: ClassWeights | None, kernels_trusted: bool, units: list[Un
     if (too_long := sum(unit.rows.set_aside.get(Reason.OVER_MAX_LENGTH, 0) for unit in units)) > examples / 20:
         notices.append(f"{too_long:,} examples are set aside as longer than tokenizer.max_length.")
     return notices
+
+
+def _lost_to_untrained(run: Run, manifest: Manifest) -> Iterator[str]:
+    """Shares decide no repeat, or changing one would change shards. So a source with none may keep another's rows."""
+    untrained = {name for name, source in manifest.mix.items() if source.share == 0}
+    if not untrained or not any(reason in manifest.rows.set_aside for reason in _REPEATS):
+        return
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from shardline.catalog.rejects import decode_rejects
+
+    files = pa.array([file.uri for file in manifest.sources if file.source in untrained], pa.string())
+    is_lost = pc.field("reason").isin(_REPEATS) & ~pc.field("file").isin(files)
+    is_lost &= pc.field("beaten_by", "file").isin(files)
+    if lost := sum(len(decode_rejects(read_table_file(run.store, each)).filter(is_lost)) for each in manifest.rejects):
+        yield (
+            f"Set aside as repeats of rows of {some(sorted(untrained))}, whose share is 0, and so not trained on: "
+            f"{counted(lost, 'row')} of other sources. To train on them, take that source out, or list it last if "
+            "its days are no earlier."
+        )
 
 
 def _prove_accounts(manifest: Manifest) -> None:
