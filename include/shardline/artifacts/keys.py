@@ -14,7 +14,7 @@ from shardline.spec import AnySpec, Spec
 from shardline.storage.listing import ListedFile
 
 CLEAN_VERSION = 6
-SELECT_VERSION = 5
+SELECT_VERSION = 6
 TOKENIZE_VERSION = 5
 KERNEL_VERSION = 2
 
