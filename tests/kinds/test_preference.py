@@ -167,6 +167,7 @@ def test_what_is_set_aside(project):
         ("no_shared_prompt", pair("One", "Two", None)),
         ("no_shared_prompt", pair([user("A"), answer("B")], [user("C"), answer("D")], None)),
         ("no_shared_prompt", pair([user("A"), answer("B")], [user("A"), answer("D")], "Other")),
+        ("no_shared_prompt", pair(transcript("A", "B"), transcript("A", "B").replace("Well", "So"), None)),
         ("do_not_train", pair([answer("B") | {"weight": 0}], [answer("D")])),
         ("tool_call_left_out", pair([answer("B") | {"tool_calls": [{"name": "look"}]}], [answer("D")])),
         (None, pair([user("Who?"), answer("Me  too")], [user("Who?"), answer("You")], "Who?")),
@@ -202,6 +203,62 @@ def test_a_prompt_stays_in_one_split_however_its_answers_begin(project):
     assert {reason for _, reason in project.rejects()} <= {"duplicate"}
 
 
+ALPACA = "Below is an instruction. Write a response.\n\n### Instruction:\n{}\n\n### Response:"
+
+
+@pytest.mark.parametrize("form", ["Read this. {}?", "Be brief. Be kind. Be right. {}.", ALPACA])
+def test_a_prompt_is_in_one_split_whether_it_is_given_or_not(project, form):
+    prompts = [form.format(row["text"]) for row in make_rows(30)]
+    records = [
+        row
+        for prompt in prompts
+        for row in (FORMS["text"](prompt, "Yes", "No"), {"chosen": f"{prompt} I say so", "rejected": f"{prompt} I do"})
+    ]
+    preference(project, records).set(split={"ratios": {"train": 0.5, "test": 0.5}, "near_copies": "keep"}).build()
+    train, test = (project.version().origins(split)["line"].to_numpy() for split in ("train", "test"))
+    assert (len(train) + len(test), set((train - 1) // 2) & set((test - 1) // 2)) == (60, set())
+    assert min(len(train), len(test)) > 10
+
+
+@pytest.mark.parametrize(
+    ("records", "completions"),
+    [
+        ([("Hello", "Hello there"), ("No", "Nothing"), ("Hi", "Hi"), ("Why?", " So")], None),
+        ([("No", "Nothing")], None),
+        ([("The sky", "The sky is"), ("One", "One two"), ("Why?", " So")], [" is", " two", " So"]),
+    ],
+)
+def test_a_prompt_is_taken_off_its_answer_only_where_the_file_repeats_them(project, records, completions):
+    rows = [{"prompt": prompt, "completion": completion, "label": True} for prompt, completion in records]
+    found = [each.removesuffix("</s>") for each in built(preference(project, rows, **UNPAIRED))["completion"]]
+    assert found == (completions or [completion for _, completion in records])
+
+
+def test_all_that_belongs_to_a_prompt_reaches_it(project):
+    records = [
+        {"prompt": "Shorten", "input": "A long text", "chosen": "A", "rejected": "B"},
+        {"prompt": "And?", "input": "", "history": [["Who?", "Me"]], "chosen": "A", "rejected": "B"},
+        {"chosen": "สวัสดีครับ", "rejected": "สวัสดีจ้า"},
+    ]
+    rows = built(preference(project, records, chat_template="default"))
+    assert list(rows["prompt"]) == [
+        [user("Shorten\n\nA long text")],
+        [user("Who?"), answer("Me"), user("And?")],
+        [user("สวัสดี")],
+    ]
+    assert "chat_template_kwargs" not in rows.column_names
+
+
+def test_quality_rules_judge_each_answer_by_itself(project):
+    first, second, third, closing = (f"{row['text']} and so on, as it always was." for row in make_rows(4))
+    records = [
+        {"prompt": first, "chosen": f"{second}\n{closing}", "rejected": f"{third}\n{closing}"},
+        {"prompt": second, "chosen": first, "rejected": f"{closing}\n{closing}"},
+    ]
+    built(preference(project, records).set(clean={"quality": ["fineweb"]}))
+    assert list(project.rejects()) == [(2, "fineweb_line_repeats")]
+
+
 def test_a_template_of_the_spec_reaches_the_trainer(project):
     rows = built(
         preference(project, [{"prompt": "Which?", "chosen": "A", "rejected": "B"}], chat_template=OWN_TEMPLATE)
@@ -235,7 +292,14 @@ def test_every_reader_gives_the_same_rows(project):
         (["prompt", "chosen", "rejected"], {}),
         (["question", "chosen_response", "rejected"], {"prompt": "question", "chosen": "chosen_response"}),
         (["prompt", "completion", "label"], UNPAIRED),
+        (["context", "chosen", "rejected"], {"prompt": "context"}),
+        (["conversations", "chosen.from", "chosen.value", "rejected.from"], {"prompt": "conversations"}),
     ],
 )
 def test_guessing(names, keys):
-    assert guess_task({name: ["true", "false"] for name in names}, {}) == {"kind": "preference"} | keys
+    assert guess_task({name: [" true", " false"] for name in names}, {}) == {"kind": "preference"} | keys
+
+
+def test_guessing_turns_and_signed_labels():
+    sample = {"prompt": ["Why?", "How?"], "completion": ["So", "Thus"], "label": ["1", "-1"]}
+    assert guess_task(sample, {}) == {"kind": "preference", **UNPAIRED, "chat_template": "default"}

@@ -57,8 +57,13 @@ class Rules:
             redacted = redact(texts, self._settings.redact)
             sieve.replace(name, redacted if is_internal(name) else sieve.counted("redact", texts, redacted))
 
-    def judge(self, sieve: Sieve, names: Sequence[str], also: Sequence[str] = ()) -> None:
-        """Set aside the rows where any named column is out of bounds, or all together, with `also`, are unwanted."""
+    def judge(
+        self, sieve: Sieve, names: Sequence[str], also: Sequence[str] = (), documents: Sequence[pa.Array] = ()
+    ) -> None:
+        """Set aside the rows where any named column is out of bounds, or all together, with `also`, are unwanted.
+
+        The quality rules judge each of the `documents`, if there are any.
+        """
         settings = self._settings
         columns = [sieve.frame[name] for name in names]
         for texts in columns:
@@ -87,7 +92,8 @@ class Rules:
             standing[rows] = self._languages.foreign(list(map(" ".join, starts)))
             sieve.set_aside(standing, Reason.LANGUAGE)
         if settings.quality:
-            judge_quality(sieve, [*names, *also], settings.quality)
+            for paragraphs in [[each] for each in documents] or [list(map(sieve.column, (*names, *also)))]:
+                judge_quality(sieve, paragraphs, settings.quality)
 
     def filter(self, sieve: Sieve) -> None:
         for hook in self._settings.hooks.filter:

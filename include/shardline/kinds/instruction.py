@@ -20,7 +20,7 @@ from shardline.formats import Column, ColumnType
 from shardline.formats.json_text import json_column
 from shardline.kinds.base import EncodeContext
 from shardline.kinds.chat.columns import messages_as_json
-from shardline.kinds.chat.conversations import judged, read_exchange, read_history, with_system
+from shardline.kinds.chat.conversations import STARTS_LIKE_TURNS, judged, read_exchange, read_history, with_system
 from shardline.kinds.chat.dialogue import CHAT_FRAMING, Dialogue
 from shardline.kinds.chat.encoding import encode_chats, encode_parts
 from shardline.kinds.chat.messages import Message
@@ -31,7 +31,6 @@ from shardline.spec.tasks.generative import Instruction
 from shardline.tokenization.reference import Framing
 
 _TURNS, _QUESTION = "__turns__", "__question__"
-_STARTS_LIKE_TURNS = r"\s*\[\s*(?:[\[{]|array\()"
 
 # With input, and without. Models tuned on Stanford's Alpaca data expect these words exactly.
 _REQUEST = "Write a response that appropriately completes the request.\n\n### Instruction:\n{instruction}\n\n"
@@ -103,9 +102,9 @@ class InstructionKind(Dialogue):
         frame, task = sieve.frame, self._task
         has_list = np.zeros(len(frame), bool)
         for name in [*self._history, task.instruction, task.output] if task.prompt == "chat" else self._history:
-            has_list |= frame[name].str.match(_STARTS_LIKE_TURNS).to_numpy(bool)
+            has_list |= frame[name].str.match(STARTS_LIKE_TURNS).to_numpy(bool)
         for name in self._history:
-            other = ~frame[name].fillna("").str.strip().isin(["", "[]"]) & ~frame[name].str.match(_STARTS_LIKE_TURNS)
+            other = ~frame[name].fillna("").str.strip().isin(["", "[]"]) & ~frame[name].str.match(STARTS_LIKE_TURNS)
             sieve.unknown_keys += Counter({name: int(other.sum())})
         turns: list[list[Message] | None] = [None] * len(frame)
         if not len(rows := np.flatnonzero(has_list & sieve.standing)):
@@ -116,7 +115,7 @@ class InstructionKind(Dialogue):
         reasons: list[Reason | None] = [None] * len(frame)
         for row in rows:
             try:
-                cells = [each[row] for each in histories if re.match(_STARTS_LIKE_TURNS, each[row] or "")]
+                cells = [each[row] for each in histories if re.match(STARTS_LIKE_TURNS, each[row] or "")]
                 history = [message for cell in cells for message in read_history(cell, sieve.unknown_keys)]
                 chat = judged(history + read_exchange(instructions[row], outputs[row], sieve.unknown_keys))
             except ValueError:

@@ -17,11 +17,11 @@ from shardline.reasons import Reason
 _NO_LANGUAGE = "zxx"
 
 
-def judge_quality(sieve: Sieve, columns: Sequence[str], names: Sequence[str]) -> None:
+def judge_quality(sieve: Sieve, columns: Sequence[pa.Array], names: Sequence[str]) -> None:
     """Set aside the rows whose texts, as the paragraphs of one document, break a rule of the named sets."""
     rows = np.flatnonzero(standing := sieve.standing)
     filters = [each for name in FILTERS if name in names for each in FILTERS[name]]
-    for reason, broken in breaches(_document([sieve.column(name).filter(standing) for name in columns]), filters):
+    for reason, broken in breaches(_document([column.filter(standing) for column in columns]), filters):
         marked = np.zeros_like(standing)
         marked[rows] = broken
         sieve.set_aside(marked, reason)

@@ -9,6 +9,7 @@ from shardline.kinds.chat.literals import parse_literal
 from shardline.kinds.chat.messages import CALL, ROLES, Message, read_message
 from shardline.reasons import Reason
 
+STARTS_LIKE_TURNS = r"\s*\[\s*(?:[\[{]|array\()"
 _PLAIN_ROLES = {role: ROLES[role] for role in ("system", "user", "assistant", "human", "gpt")}
 
 

@@ -39,7 +39,8 @@ class ChatWriter:
     def _compile(self, with_tools: bool) -> Renderer:
         tokenizer = self.context.tokenizer
         own = tokenizer.chat_templates
-        source = self.task.chat_template or (with_tools and own.get("tool_use")) or own.get("default")
+        given = self.task.own_template if isinstance(self.task, Preference) else self.task.chat_template
+        source = given or (with_tools and own.get("tool_use")) or own.get("default")
         if not source:
             raise SpecError(f"{tokenizer.name} has no chat template. Give one in task.chat_template.")
         variables = {role: token for role, (token, _) in tokenizer.special_tokens.items()}

@@ -1,7 +1,7 @@
 """Pairs, or single answers with a verdict, as ids and in the form that TRL's trainers tokenize for themselves."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any, override
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.catalog.manifest import TokenizerFacts
+from shardline.catalog.origins import FILE
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import LABEL, Sieve
 from shardline.formats import Column, ColumnType
@@ -17,7 +18,16 @@ from shardline.formats.json_text import json_column
 from shardline.kinds.base import REASON, EncodeContext
 from shardline.kinds.chat.columns import Chats
 from shardline.kinds.chat.dialogue import CHAT_FRAMING, Dialogue
-from shardline.kinds.preference.reading import VERDICTS, Comparison, fault_of, read_comparison, stored_comparisons
+from shardline.kinds.chat.messages import Message
+from shardline.kinds.preference.plain_texts import without_echoes
+from shardline.kinds.preference.reading import (
+    VERDICTS,
+    Comparison,
+    Setting,
+    fault_of,
+    read_comparison,
+    stored_comparisons,
+)
 from shardline.kinds.preference.sequences import TextFrame, shared_lengths
 from shardline.kinds.preference.writing import NEEDS_OPENING, written
 from shardline.labels.classes import join_labels
@@ -51,7 +61,7 @@ class PreferenceKind(Dialogue):
             Column(task.prompt, ColumnType.MESSAGES, required=named_prompt, implied=not named_prompt),
             *([Column(task.label_column, ColumnType.LABEL)] if task.label_column else []),
         ]
-        self._system, self._tools = self._add_side_columns("system"), self._add_side_columns("tools")
+        self._setting, self._tools = self._add_side_columns(*Setting._fields), self._add_side_columns("tools")
         self._sides = _ANSWERS[: len(self._answers)]
         self.dedupe_columns = [_PROMPT, *self._sides, *self._tools]
         self.split_columns, self.later_split_columns = _TURNS[:1], _TURNS[1:]
@@ -73,10 +83,17 @@ class PreferenceKind(Dialogue):
             if self.spec.clean.redact:  # which may change the answers' order, or make them equal
                 prompts, labels, *sides = map(sieve.column, (_PROMPT, LABEL, *self._sides))
                 self._store_answers(sieve, stored_comparisons(prompts, _better_first(sides, labels)))
-        rules.judge(sieve, [_ALL_TEXT])
+        rules.judge(sieve, [_ALL_TEXT], documents=self._documents(sieve) if self.spec.clean.quality else ())
         if self._task.label_column:
             self.read_labels(sieve)
         sieve.source_columns += [_PROMPT, *self._sides, *_TURNS]  # only now, to keep them from the map hooks
+
+    def _documents(self, sieve: Sieve) -> list[pa.Array]:
+        """The prompt with each answer by itself, since two answers are often much alike."""
+        prompts, *sides = (sieve.column(name) for name in (_PROMPT, *self._sides))
+        found = stored_comparisons(prompts, sides)
+        chats = ([each and each.prompt + each.answers[at] for each in found] for at in range(len(sides)))
+        return list(map(_texts_of, chats))
 
     @override
     def read_labels(self, sieve: Sieve) -> None:
@@ -91,9 +108,10 @@ class PreferenceKind(Dialogue):
         for name in self._tools:
             self._read_tools(sieve, name)
             as_chat |= sieve.frame[name].notna().to_numpy()
-        prompts, *answers = (sieve.column(name).to_pylist() for name in (self._task.prompt, *self._answers))
-        systems = sieve.column(self._system[0]).to_pylist() if self._system else [None] * len(prompts)
-        rows = zip(prompts, zip(*answers, strict=True), systems, as_chat.tolist(), strict=True)
+        prompts, *sides = (sieve.column(name).to_pylist() for name in (self._task.prompt, *self._answers))
+        answers = without_echoes(prompts, list(zip(*sides, strict=True)), sieve.records[FILE].combine_chunks())
+        cells = (sieve.column(name).to_pylist() if name in self._setting else repeat(None) for name in Setting._fields)
+        rows = zip(prompts, answers, map(Setting, *cells, strict=False), as_chat.tolist(), strict=False)
         outcomes = [
             read_comparison(*row, sieve.unknown_keys) if stands else None
             for row, stands in zip(rows, sieve.standing.tolist(), strict=True)
@@ -125,8 +143,8 @@ class PreferenceKind(Dialogue):
             is_plain = pa.array([bool(each and each.turns) for each in comparisons])
             own = (pa.array(each, pa.large_string()) for each in zip(*plain, strict=True))
             turns = [pc.replace_with_mask(column, is_plain, each) for column, each in zip(turns, own, strict=True)]
-        texts = ["\n".join([message["content"] for message in each.messages]) if each else "" for each in comparisons]
-        for name, column in zip([*_TURNS, _ALL_TEXT], [*turns, pa.array(texts, pa.large_string())], strict=True):
+        texts = _texts_of([each and each.messages for each in comparisons])
+        for name, column in zip([*_TURNS, _ALL_TEXT], [*turns, texts], strict=True):
             sieve.replace(name, column)
 
     def _store_answers(self, sieve: Sieve, comparisons: Sequence[Comparison | None]) -> None:
@@ -160,7 +178,7 @@ class PreferenceKind(Dialogue):
         columns = {column.name: ids for column, ids in zip(schema.sequences, sequences, strict=True)}
         columns |= {VERDICT.name: pc.equal(labels, _TRUE)} if self._task.label_column else {}
         columns[PROMPT_LENGTH.name] = np.min([shared_lengths(prompts, each) for each in sequences], axis=0)
-        options = pa.repeat(json_column([{"chat_template": self._task.chat_template}])[0], len(rows))
+        options = pa.repeat(json_column([{"chat_template": self._task.own_template}])[0], len(rows))
         untokenized = *table.columns[1 + sides : -2], options
         for column, cells in zip(schema.columns_of("untokenized"), untokenized, strict=False):
             columns[column.name] = cells.cast(pa.string())
@@ -171,6 +189,10 @@ def _better_first(sides: list[pa.Array], labels: pa.Array) -> list[pa.Array]:
     """Swap the answers of the pairs whose label is false."""
     in_order = pc.equal(labels, _TRUE)
     return [pc.if_else(in_order, one, other) for one, other in zip(sides, reversed(sides), strict=True)]
+
+
+def _texts_of(chats: list[list[Message] | None]) -> pa.Array:
+    return pa.array(["\n".join([message["content"] for message in chat or ()]) for chat in chats], pa.large_string())
 
 
 def _labels(truths: Any) -> Any:

@@ -1,28 +1,25 @@
 """A record's cells as a prompt and its answers, whether they are texts or messages, and the prompt given or not."""
 
 import re
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import takewhile
+from operator import eq
+from typing import NamedTuple
 
 import orjson
 import pyarrow as pa
 
 from shardline.cleaning.trimming import trimmed
 from shardline.formats.records import MESSAGE_LIST
-from shardline.kinds.chat.conversations import judged, read_messages, with_system
+from shardline.kinds.chat.conversations import STARTS_LIKE_TURNS, judged, read_history, read_messages, with_system
 from shardline.kinds.chat.messages import Message
+from shardline.kinds.preference.plain_texts import implicit_prompt, turns_of
 from shardline.reasons import Reason
 
 VERDICTS = dict.fromkeys(("true", "t", "yes", "1", "1.0"), "true")
 VERDICTS |= dict.fromkeys(("false", "f", "no", "0", "0.0"), "false")
-_ANSWER_MARK = "\n\nAssistant:"
-_HUMAN_TURN = re.compile(r"(?s)(?:\A\s*|\n\n)Human:(.*?)(?=\n\nAssistant:|\Z)")
-_SENTENCE = re.compile(r"(?m)\S.*?(?:[.?!](?=\s|\Z)|[\u3002\uff01\uff1f]|(?=\n))")
-_TO_LAST_WORD = re.compile(r"(?s).*(?:\S(?=\s)|[\u3002\uff01\uff1f])")
 
 
 class Comparison(NamedTuple):
@@ -42,13 +39,28 @@ class Comparison(NamedTuple):
         return [message for part in (self.prompt, *self.answers) for message in part]
 
 
+class Setting(NamedTuple):
+    """The cells that belong to a prompt, as in Alpaca's form."""
+
+    system: str | None
+    input: str | None
+    history: str | None
+
+
 def read_comparison(
-    prompt: str | None, answers: Sequence[str], system: str | None, as_chat: bool, unknown_keys: Counter[str]
+    prompt: str | None, answers: Sequence[str], setting: Setting, as_chat: bool, unknown_keys: Counter[str]
 ) -> Comparison | Reason:
     """`as_chat` makes turns of a plain prompt and its answers."""
-    prompt = prompt if prompt and prompt.strip() != "[]" and not prompt.isspace() else None
+    prompt, system = _unless_blank(prompt), setting.system
     try:
         asked = read_messages(prompt, unknown_keys) if prompt and MESSAGE_LIST.match(prompt) else None
+        if prompt and not asked and (more := _unless_blank(setting.input)) and more.strip() not in prompt:
+            prompt = f"{prompt.rstrip()}\n\n{more}"
+        if prompt and (history := _unless_blank(setting.history)):
+            if re.match(STARTS_LIKE_TURNS, history):
+                asked = read_history(history, unknown_keys) + (asked or [{"role": "user", "content": trimmed(prompt)}])
+            else:
+                unknown_keys["history"] += 1
         sides = [_messages_in(answer, unknown_keys) for answer in answers]
     except ValueError:
         return Reason.BAD_MESSAGES
@@ -62,6 +74,10 @@ def read_comparison(
     ]
     asked = asked or ([{"role": "user", "content": trimmed(prompt)}] if prompt else [])
     return _of_messages(asked, said, system)
+
+
+def _unless_blank(cell: str | None) -> str | None:
+    return cell if cell and cell.strip() not in ("", "[]") else None
 
 
 def stored_comparisons(prompts: pa.Array, answers: Sequence[pa.Array]) -> list[Comparison | None]:
@@ -86,11 +102,6 @@ def fault_of(comparison: Comparison) -> Reason | None:
     return Reason.IDENTICAL_ANSWERS if answers[:1] == answers[1:] else None
 
 
-def _shared_length(one: Sequence[Any], other: Sequence[Any]) -> int:
-    """How much of their beginning two texts or lists have in common."""
-    return bisect_left(range(min(len(one), len(other))), True, key=lambda at: one[: at + 1] != other[: at + 1])
-
-
 def _messages_in(cell: str, unknown_keys: Counter[str]) -> list[Message] | None:
     """The messages of a list, or the one of an object, as LLaMA-Factory has it. None for a text."""
     if cell.startswith("{") and MESSAGE_LIST.match(listed := f"[{cell}]"):
@@ -105,25 +116,10 @@ def _of_texts(prompt: str | None, answers: Sequence[str]) -> Comparison | Reason
     if prompt is None:
         if answers[:1] == answers[1:]:
             return Reason.IDENTICAL_ANSWERS
-        if not (prompt := _implicit_prompt(answers)).strip():
+        if not (prompt := implicit_prompt(answers)).strip():
             return Reason.NO_SHARED_PROMPT
-        # How alike the answers happen to begin must not decide the split.
-        turns = _HUMAN_TURN.findall(prompt) or [found[0] for found in islice(_SENTENCE.finditer(prompt), 3)]
-    else:
-        turns = _HUMAN_TURN.findall(prompt) if prompt.rstrip().endswith(_ANSWER_MARK) else []
-    if all(answer.startswith(prompt) for answer in answers):
         answers = [answer[len(prompt) :] for answer in answers]
-    first, *later = [turn.strip() for turn in turns or [prompt]]
-    telling = first, "".join(later[:1]), "\n".join(later[1:]), ""
-    return Comparison([{"content": prompt}], [[{"content": answer}] for answer in answers], telling)
-
-
-def _implicit_prompt(answers: Sequence[str]) -> str:
-    """The shared beginning: up to the last turn of a transcript such as Anthropic's, or else in whole words."""
-    shared = answers[0][: _shared_length(answers[0], answers[-1])]
-    if (mark := shared.rfind(_ANSWER_MARK)) >= 0:
-        return shared[: mark + len(_ANSWER_MARK)]
-    return found[0] if len(answers) > 1 and (found := _TO_LAST_WORD.match(shared)) else ""
+    return Comparison([{"content": prompt}], [[{"content": answer}] for answer in answers], turns_of(prompt))
 
 
 def _with_preface(plain: Comparison, system: str) -> Comparison:
@@ -151,7 +147,7 @@ def _answers_start(chats: list[list[Message]]) -> int:
     if len(chats) == 1:
         start = max((at + 1 for at, message in enumerate(chats[0]) if message["role"] == "user"), default=0)
     else:
-        start = _shared_length(*chats)
+        start = len(list(takewhile(bool, map(eq, *chats, strict=False))))
     return start if all(start < len(chat) and chat[start]["role"] == "assistant" for chat in chats) else 0
 
 

@@ -1,8 +1,8 @@
 """Answers to a prompt that are preferred to others, or marked as wanted or not."""
 
-from typing import ClassVar, Literal, Self, override
+from typing import Annotated, ClassVar, Literal, Self, override
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from shardline.spec.base import Name
 from shardline.spec.shard_schema import ShardColumn, ShardSchema, input_ids
@@ -29,8 +29,8 @@ class Preference(TaskSection):
     """The column of the only answer, by default `completion`. This key or `label` says that rows are unpaired."""
     label: Name | None = None
     """The column that says whether an unpaired answer is wanted, by default `label`."""
-    chat_template: TemplateText | None = None
-    """A Jinja chat template, or the path of one. By default the tokenizer's. With it, plain texts become turns too."""
+    chat_template: Annotated[Literal["default"] | TemplateText | None, Field(union_mode="left_to_right")] = None
+    """A Jinja chat template, the path of one, or `default` for the tokenizer's. With it, plain texts become turns."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -40,6 +40,10 @@ class Preference(TaskSection):
         if len(set(names)) < len(names):
             raise ValueError("the prompt, the answers and the label must be different columns")
         return self
+
+    @property
+    def own_template(self) -> str | None:
+        return None if self.chat_template == "default" else self.chat_template
 
     @property
     def answers(self) -> dict[str, str]:
@@ -69,7 +73,7 @@ class Preference(TaskSection):
         sides = [
             ids.model_copy(update={"name": f"{name}_ids", "attention_mask": f"{name}_mask"}) for name in self.answers
         ]
-        texts = ["prompt", *self.answers, "tools", *(["chat_template_kwargs"] if self.chat_template else [])]
+        texts = ["prompt", *self.answers, "tools", *(["chat_template_kwargs"] if self.own_template else [])]
         columns = [
             *([ids, VERDICT] if self.label_column else sides),
             PROMPT_LENGTH,

@@ -40,6 +40,7 @@ class _Spoilt(BaseException):
 class _Length:
     """That of a text with a slot, of which it is known only that it is over 0."""
 
+    @override
     def __repr__(self) -> str:
         return _ESCAPED_SLOT
 
