@@ -1,6 +1,6 @@
 """What Numba kernels are made of."""
 
-from shardline.jit.buffers import PADDING, padded, scratch, text_buffers
+from shardline.jit.buffers import PADDING, padded, scratch, text_buffers, texts_from
 from shardline.jit.code_keys import code_key
 from shardline.jit.compiling import Array, kernel, start_numba, step
 from shardline.jit.scalars import (
@@ -15,7 +15,7 @@ from shardline.jit.scalars import (
     shift_right,
     times,
 )
-from shardline.jit.vectors import copy8, leading_letters, load8, lowest_bit, places_of, prefetch
+from shardline.jit.vectors import copy8, copy_bytes, leading_letters, load8, lowest_bit, places_of, prefetch
 
 __all__ = [
     "GOLDEN",
@@ -26,6 +26,7 @@ __all__ = [
     "at",
     "code_key",
     "copy8",
+    "copy_bytes",
     "first_bytes",
     "kernel",
     "leading_letters",
@@ -42,5 +43,6 @@ __all__ = [
     "start_numba",
     "step",
     "text_buffers",
+    "texts_from",
     "times",
 ]

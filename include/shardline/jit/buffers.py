@@ -27,10 +27,19 @@ def padded(*parts: Any, into: Array | None = None) -> Array:
 
 def text_buffers(*arrays: pa.Array, into: Array | None = None) -> tuple[Array, Array]:
     """The padded bytes of some string arrays, end to end, and the int64 offsets of their rows."""
-    parts, offsets = [], [np.zeros(1, np.int64)]
+    parts, offsets, rows = [], scratch(sum(map(len, arrays)) + 1, np.int64), 0
+    offsets[0] = 0
     for array in filter(len, (array.cast(pa.large_string()) for array in arrays)):
         _, bounds, data = array.buffers()
         bounds = np.frombuffer(bounds, np.int64)[array.offset : array.offset + len(array) + 1]
         parts.append(data[bounds[0] : bounds[-1]] if data else b"")
-        offsets.append(bounds[1:] + (offsets[-1][-1] - bounds[0]))
-    return padded(*parts, into=into), np.concatenate(offsets)
+        np.add(bounds[1:], offsets[rows] - bounds[0], out=offsets[rows + 1 : rows + 1 + len(array)])
+        rows += len(array)
+    return padded(*parts, into=into), offsets
+
+
+def texts_from(offsets: Array, data: Array, valid: Array | None = None) -> pa.Array:
+    """What a kernel wrote, as a string array."""
+    validity = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(data[: offsets[-1]])]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)

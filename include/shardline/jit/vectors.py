@@ -123,6 +123,30 @@ def _(builder: Any, source: Any, start: Any, target: Any, position: Any) -> Any:
 
 
 @step
+def _copy32(source: Array, start: int, target: Array, position: int) -> int:
+    for offset in range(32):
+        put(target, position + offset, at(source, start + offset))
+    return position + 32
+
+
+@_on_cpu(_copy32)
+def _(builder: Any, source: Any, start: Any, target: Any, position: Any) -> Any:
+    items = _load(builder, source, start, ir.VectorType(_BYTE, 32))
+    builder.store(items, builder.bitcast(builder.gep(target, [position]), items.type.as_pointer()), align=1)
+    return builder.add(position, _INT64(32))
+
+
+@step
+def copy_bytes(source: Array, start: int, stop: int, target: Array, position: int) -> int:
+    """Returns the position after the copy. Both arrays need PADDING, since a few bytes more are copied."""
+    _copy32(source, start, target, position)
+    done = 32
+    while done < stop - start:
+        done = _copy32(source, start + done, target, position + done) - position
+    return position + stop - start
+
+
+@step
 def prefetch(u64: Array, index: int) -> int:
     """A hint that an item of an int64 array will be needed soon."""
     return index
