@@ -11,7 +11,7 @@ from shardline.catalog.origins import origins_of
 from shardline.catalog.rejects import REJECTS, WINNER
 from shardline.cleaning.joining import joined
 from shardline.formats import Reject
-from shardline.formats.json_text import json_escaped
+from shardline.formats.json_strings import json_escaped
 from shardline.reasons import Reason
 from shardline.spec.base import is_internal
 from shardline.storage.arrow_files import tally

@@ -6,17 +6,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.formats.cells import BACKSLASH, QUOTE, SPACE, read_json_character, write_character
-from shardline.jit import Array, at, kernel, put, scratch, step, text_buffers
+from shardline.formats.cells import BACKSLASH, QUOTE, SPACE, find_stop, read_json_character, write_character
+from shardline.formats.json_strings import room_when_escaped, write_escaped
+from shardline.jit import (
+    Array,
+    at,
+    copy_bytes,
+    kernel,
+    lowest_bit,
+    places_of,
+    plus,
+    put,
+    scratch,
+    step,
+    text_buffers,
+    texts_from,
+)
 
 READ, UNREAD, HALF_CHARACTER = 0, -1, -2
 _OPEN, _CLOSE, _COMMA, _APOSTROPHE, _MINUS = b"[],'-"
-_HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
-_ESCAPES = np.zeros(256, np.uint8)
-"""The letter after the backslash, for each byte that JSON escapes."""
-_ESCAPES[:SPACE] = ord("u")
-_ESCAPES[list(b'"\\\b\f\n\r\t')] = list(b'"\\bfnrt')
-_LONGEST_ESCAPE = 6
 
 
 class ReadLists(NamedTuple):
@@ -60,7 +68,39 @@ def _read_integer(text: Array, position: int, stop: int, out: Array, size: int) 
 
 
 @step
-def _read_list(text: Array, position: int, stop: int, out: Array, ends: Array, count: int) -> int:
+def _take_lowest(bits: int) -> tuple[int, int]:
+    return lowest_bit(bits), bits & plus(bits, -1)
+
+
+@step
+def _read_usual(
+    text: Array, u64: Array, position: int, stop: int, out: Array, ends: Array, count: int
+) -> tuple[int, int]:
+    """From a quote, appends items that have no escape and are followed by a comma and the same quote.
+
+    Returns where the next item starts, and the new count. Finding 64 bytes' quotes at once spares a branch a byte.
+    """
+    quote, size = at(text, position), at(ends, count)
+    while True:
+        limit = min(lowest_bit(places_of(u64, position, BACKSLASH, BACKSLASH)), stop - position)
+        opening, quotes = _take_lowest(places_of(u64, position, quote, quote))
+        while True:
+            closing, quotes = _take_lowest(quotes)
+            following, quotes = _take_lowest(quotes)
+            if following >= limit or at(text, position + closing + 1) != _COMMA:
+                break
+            if following != closing + 2 + (at(text, position + closing + 2) == SPACE):
+                break
+            size = copy_bytes(text, position + opening + 1, position + closing, out, size)
+            count, opening = count + 1, following
+            put(ends, count, size)
+        if not opening:
+            return position, count
+        position += opening
+
+
+@step
+def _read_list(text: Array, u64: Array, position: int, stop: int, out: Array, ends: Array, count: int) -> int:
     """Appends a cell's items to the `count` that there are. Returns their new count, or why it cannot."""
     position, size = _after_spaces(text, position, stop), at(ends, count)
     if position == stop or at(text, position) != _OPEN:
@@ -68,7 +108,8 @@ def _read_list(text: Array, position: int, stop: int, out: Array, ends: Array, c
     position = _after_spaces(text, position + 1, stop)
     while position < stop and at(text, position) != _CLOSE:
         if at(text, position) in (QUOTE, _APOSTROPHE):
-            end, size = _read_quoted(text, position, stop, out, size)
+            position, count = _read_usual(text, u64, position, stop, out, ends, count)
+            end, size = _read_quoted(text, position, stop, out, at(ends, count))
         else:
             end, size = _read_integer(text, position, stop, out, size)
         if end < 0:
@@ -82,10 +123,12 @@ def _read_list(text: Array, position: int, stop: int, out: Array, ends: Array, c
 
 
 @kernel
-def _read_lists(text: Array, offsets: Array, out: Array, ends: Array, bounds: Array, outcomes: Array) -> None:
+def _read_lists(
+    text: Array, u64: Array, offsets: Array, out: Array, ends: Array, bounds: Array, outcomes: Array
+) -> None:
     ends[0] = bounds[0] = 0
     for row in range(len(outcomes)):
-        count = _read_list(text, offsets[row], offsets[row + 1], out, ends, bounds[row])
+        count = _read_list(text, u64, offsets[row], offsets[row + 1], out, ends, bounds[row])
         outcomes[row], bounds[row + 1] = min(count, READ), max(count, bounds[row])
 
 
@@ -94,38 +137,26 @@ def read_lists(cells: pa.Array) -> ReadLists:
     text, offsets = text_buffers(cells)
     out, ends = scratch(len(text), np.uint8), scratch(len(text) // 2, np.int64)
     bounds, outcomes = np.empty(len(cells) + 1, np.int64), np.empty(len(cells), np.int8)
-    _read_lists(text, offsets, out, ends, bounds, outcomes)
+    _read_lists(text, text.view(np.int64), offsets, out, ends, bounds, outcomes)
     outcomes[np.asarray(cells.is_null())] = UNREAD
-    items = _texts(ends[: bounds[-1] + 1], out)
+    items = texts_from(ends[: bounds[-1] + 1], out)
     return ReadLists(pa.LargeListArray.from_arrays(bounds, items, mask=pa.array(outcomes != READ)), outcomes)
 
 
-@step
-def _write_escaped(text: Array, start: int, stop: int, out: Array, size: int) -> int:
-    for position in range(start, stop):
-        byte = at(text, position)
-        letter = at(_ESCAPES, byte)
-        if not letter:
-            put(out, size, byte)
-            size += 1
-            continue
-        out[size], out[size + 1] = BACKSLASH, letter
-        size += 2
-        for shift in range(12 if letter == 0x75 else -1, -1, -4):
-            put(out, size, at(_HEX, byte >> shift & 15))
-            size += 1
-    return size
-
-
 @kernel
-def _write_lists(text: Array, offsets: Array, bounds: Array, out: Array, ends: Array) -> None:
-    ends[0] = size = 0
+def _write_lists(text: Array, u64: Array, offsets: Array, bounds: Array, out: Array, ends: Array) -> None:
+    ends[0] = size = plain_until = 0
     for row in range(len(bounds) - 1):
         put(out, size, _OPEN)
         size += 1
         for item in range(bounds[row], bounds[row + 1]):
             put(out, size, QUOTE)
-            size = _write_escaped(text, at(offsets, item), at(offsets, item + 1), out, size + 1)
+            start, stop = at(offsets, item), at(offsets, item + 1)
+            if stop <= plain_until:
+                size = copy_bytes(text, start, stop, out, size + 1)
+            else:
+                size = write_escaped(text, start, stop, out, size + 1)
+                plain_until = find_stop(u64, stop, offsets[-1], QUOTE, BACKSLASH)
             put(out, size, QUOTE)
             put(out, size + 1, _COMMA)
             size += 2
@@ -148,10 +179,27 @@ def as_json(lists: pa.Array) -> pa.Array:
         numbers = pc.binary_join(with_items(lists, lists.flatten().cast(pa.large_string())), comma)
         return pc.binary_join_element_wise(opening, numbers, closing, nothing)
     text, offsets = text_buffers(lists.flatten())
-    escaped = int(np.count_nonzero((text < SPACE) | (text == QUOTE) | (text == BACKSLASH)))
-    out = scratch(len(text) + _LONGEST_ESCAPE * escaped + 3 * len(offsets) + 2 * len(lists), np.uint8)
-    _write_lists(text, offsets, bounds_of(lists), out, ends := np.empty(len(lists) + 1, np.int64))
-    return _texts(ends, out, np.asarray(lists.is_valid()))
+    out = scratch(room_when_escaped(text) + 3 * len(offsets) + 2 * len(lists), np.uint8)
+    _write_lists(text, text.view(np.int64), offsets, bounds_of(lists), out, ends := np.empty(len(lists) + 1, np.int64))
+    return texts_from(ends, out, np.asarray(lists.is_valid()))
+
+
+@kernel
+def _join_by_spaces(text: Array, offsets: Array, bounds: Array, out: Array, ends: Array) -> None:
+    ends[0] = size = 0
+    for row in range(len(bounds) - 1):
+        for item in range(bounds[row], bounds[row + 1]):
+            size = copy_bytes(text, at(offsets, item), at(offsets, item + 1), out, size) + 1
+            put(out, size - 1, SPACE)
+        ends[row + 1] = size = size - (bounds[row] < bounds[row + 1])
+
+
+def joined_by_spaces(lists: pa.Array) -> pa.Array:
+    """What Arrow's `binary_join` gives for lists of texts, none of them null, but faster for short ones."""
+    text, offsets = text_buffers(lists.flatten())
+    out, ends = scratch(len(text) + len(offsets), np.uint8), np.empty(len(lists) + 1, np.int64)
+    _join_by_spaces(text, offsets, bounds_of(lists), out, ends)
+    return texts_from(ends, out, np.asarray(lists.is_valid()))
 
 
 def bounds_of(lists: pa.Array) -> Array:
@@ -162,9 +210,3 @@ def bounds_of(lists: pa.Array) -> Array:
 def with_items(lists: pa.Array, items: pa.Array) -> pa.LargeListArray:
     """The same lists, with these in place of their flattened items."""
     return pa.LargeListArray.from_arrays(bounds_of(lists), items, mask=lists.is_null())
-
-
-def _texts(offsets: Array, data: Array, valid: Array | None = None) -> pa.Array:
-    validity = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(data[: offsets[-1]])]
-    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)

@@ -16,7 +16,8 @@ from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import Sieve
 from shardline.errors import InputError, SpecError
 from shardline.formats import Column, ColumnType
-from shardline.formats.json_text import json_column, json_escaped
+from shardline.formats.json_strings import json_escaped
+from shardline.formats.json_text import json_column
 from shardline.kinds.base import EncodeContext
 from shardline.kinds.chat.conversations import judged, read_exchange, read_history, with_system
 from shardline.kinds.chat.dialogue import CHAT_FRAMING, Dialogue
