@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.formats.json_text import json_column
-from shardline.formats.lists import UNREAD, read_lists
+from shardline.formats.lists import UNREAD, joined_by_spaces, read_lists
 from shardline.kinds.label_lists import listed_labels
 
 
@@ -22,4 +22,4 @@ def _items(cell: str) -> list[str] | None:
 
 
 def sentences_of(words: pa.Array) -> pa.Array:
-    return pc.utf8_trim_whitespace(pc.binary_join(words, pa.scalar(" ", pa.large_string())))
+    return pc.utf8_trim_whitespace(joined_by_spaces(words))

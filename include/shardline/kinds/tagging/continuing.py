@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardline.formats.lists import bounds_of
-from shardline.jit import Array, kernel
+from shardline.jit import Array, at, kernel, put, scratch
 from shardline.spec.shard_schema import IGNORED
 
 _TOKEN_COLUMNS = ("input_ids", "labels")
@@ -43,7 +43,7 @@ def continued_by_word(sentences: pa.Table, max_length: int, specials: int) -> pa
     firsts = np.column_stack([bounds[owners], cuts, stops[owners]])
     lasts = np.column_stack([starts[owners], ends, bounds[owners + 1]])
     rows = np.cumulative_sum(ends - cuts + specials, include_initial=True)
-    return _regrouped(sentences, _ranges(firsts.ravel(), lasts.ravel()), rows, owners)
+    return _regrouped(sentences, firsts.ravel(), lasts.ravel(), rows, owners)
 
 
 def rejoined_by_word(rows: pa.Table, firsts: Array, specials: int) -> pa.Table:
@@ -54,7 +54,7 @@ def rejoined_by_word(rows: pa.Table, firsts: Array, specials: int) -> pa.Table:
     goes_on[firsts] = goes_on[-1] = False
     starts, stops = bounds[:-1] + before * goes_on[:-1], bounds[1:] - after * goes_on[1:]
     sentences = np.cumulative_sum(stops - starts, include_initial=True)[~goes_on]
-    return _regrouped(rows, _ranges(starts, stops), sentences, firsts)
+    return _regrouped(rows, starts, stops, sentences, firsts)
 
 
 def _frame(labels: pa.ListArray, specials: int) -> tuple[int, int]:
@@ -62,18 +62,23 @@ def _frame(labels: pa.ListArray, specials: int) -> tuple[int, int]:
     return before, specials - before
 
 
-def _ranges(starts: Array, stops: Array) -> Array:
-    """Every position of each range, end to end."""
-    sizes = stops - starts
-    positions = np.repeat((stops - np.cumsum(sizes)).astype(np.int32), sizes)
-    positions += np.arange(len(positions), dtype=np.int32)
-    return positions
+@kernel
+def _copy_ranges(tokens: Array, starts: Array, stops: Array, out: Array) -> None:
+    size = 0
+    for number in range(len(starts)):
+        for position in range(starts[number], stops[number]):
+            put(out, size, at(tokens, position))
+            size += 1
 
 
-def _regrouped(table: pa.Table, tokens: Array, bounds: Array, owners: Array) -> pa.Table:
+def _regrouped(table: pa.Table, starts: Array, stops: Array, bounds: Array, owners: Array) -> pa.Table:
+    """Some ranges of the tokens, end to end, in rows with these bounds."""
+
     def column(name: str) -> pa.Array:
         if name not in _TOKEN_COLUMNS:
             return table[name].take(owners)
-        return pa.ListArray.from_arrays(bounds.astype(np.int32), table[name].combine_chunks().flatten().take(tokens))
+        tokens = scratch(bounds[-1], np.int32)
+        _copy_ranges(table[name].combine_chunks().flatten().to_numpy(), starts, stops, tokens)
+        return pa.ListArray.from_arrays(bounds.astype(np.int32), tokens)
 
     return pa.table({name: column(name) for name in table.column_names})

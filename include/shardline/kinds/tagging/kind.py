@@ -17,6 +17,7 @@ from shardline.formats.lists import as_json, bounds_of, with_items
 from shardline.kinds.base import REASON, EncodeContext, Kind
 from shardline.kinds.labelled import REDACTED
 from shardline.kinds.tagging.cells import lists_in, sentences_of
+from shardline.kinds.tagging.distinct import dictionary_encoded
 from shardline.kinds.tagging.pieces import tagged_pieces
 from shardline.kinds.tagging.redaction import redacted_words
 from shardline.labels.classes import LabelNames, fold_label
@@ -92,7 +93,7 @@ class TokenClassificationKind(Kind):
 
     def _read_tags(self, sieve: Sieve) -> None:
         tags = self._lists(sieve, self._tags, Reason.MISSING_LABEL)
-        sizes, spellings = np.diff(bounds_of(tags)), tags.flatten().dictionary_encode()
+        sizes, spellings = np.diff(bounds_of(tags)), dictionary_encoded(tags.flatten())
         sieve.set_aside(sizes == 0, Reason.MISSING_LABEL)
         sieve.set_aside(sizes != sieve.frame[_WORD_COUNT], Reason.WRONG_TAG_COUNT)
         outcomes = list(map(self._name_of, spellings.dictionary.to_pylist()))
@@ -124,8 +125,8 @@ class TokenClassificationKind(Kind):
     def encode(self, rows: pa.Table, context: EncodeContext) -> pa.Table:
         context.encoder.spelled.count_in(rows.select([self._words]))
         words, tags = (lists_in(rows[name].combine_chunks()) for name in (self._words, self._tags))
-        spellings = tags.flatten().dictionary_encode()
+        spellings = dictionary_encoded(tags.flatten())
         ids = np.array([context.label_ids[self._name_of(each)] for each in spellings.dictionary.to_pylist()], np.int32)
-        table = tagged_pieces(words, ids.take(spellings.indices), context.encoder)
+        table = tagged_pieces(words, pc.take(ids, spellings.indices, boundscheck=False).to_numpy(), context.encoder)
         is_empty = pc.equal(pc.list_value_length(table["input_ids"]), context.tokenizer.specials["single"])
         return table.append_column(REASON, pc.if_else(is_empty, str(Reason.EMPTY_TEXT), None))

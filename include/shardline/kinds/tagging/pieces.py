@@ -15,6 +15,7 @@ from tokenizers import Tokenizer, pre_tokenizers
 from shardline.cleaning.joining import joined
 from shardline.formats.lists import bounds_of
 from shardline.jit import Array, at, kernel, put, scratch
+from shardline.kinds.tagging.distinct import dictionary_encoded
 from shardline.spec.shard_schema import IGNORED
 from shardline.tokenization.encoder import REFERENCE, Encoder, KernelMismatch, with_rows
 from shardline.tokenization.reference import Reference
@@ -31,6 +32,14 @@ class _Vocabulary(NamedTuple):
     bounds: Array
     before: Array
     after: Array
+
+
+@kernel
+def _count_pieces(known: _Vocabulary, words: Array) -> int:
+    count = 0
+    for word in words:
+        count += at(known.bounds, word + 1) - at(known.bounds, word)
+    return count
 
 
 @kernel
@@ -57,10 +66,10 @@ def _assemble(
 def tagged_pieces(words: pa.LargeListArray, tags: Array, encoder: Encoder) -> pa.Table:
     """`input_ids` and `labels` for each sentence. `tags` has the id of each word's tag."""
     tokenizer = _for_words(encoder.reference)
-    distinct, bounds = words.flatten().dictionary_encode(), bounds_of(words)
+    distinct, bounds = dictionary_encoded(words.flatten()), bounds_of(words)
     pieces, codes = _encoded(distinct.dictionary, encoder, tokenizer), distinct.indices.to_numpy()
     known = _Vocabulary(pieces.flatten().to_numpy(), bounds_of(pieces), *_frame_of(tokenizer))
-    size = int(np.diff(known.bounds).take(codes).sum()) + len(words) * (len(known.before) + len(known.after))
+    size = _count_pieces(known, codes) + len(words) * (len(known.before) + len(known.after))
     ids, labels, ends = scratch(size, np.int32), scratch(size, np.int32), np.empty(len(bounds), np.int64)
     _assemble(known, codes, tags, bounds, ids, labels, ends)
     offsets = pa.array(ends, pa.int32())

@@ -8,8 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.artifacts.descriptors import Tokenized
+from shardline.jit import Array, kernel
 from shardline.spec.base import SPLITS, SplitName
 from shardline.spec.shard_schema import IGNORED, ShardSchema
+
+
+@kernel
+def _count(labels: Array, totals: Array) -> None:
+    for label in labels:
+        totals[label - IGNORED] += 1  # IGNORED too, since a test for it could not be predicted
 
 
 def token_classes(shard: pa.Table, schema: ShardSchema) -> dict[int, int]:
@@ -17,7 +24,8 @@ def token_classes(shard: pa.Table, schema: ShardSchema) -> dict[int, int]:
     if not schema.classes_by_token:
         return {}
     labels = pc.list_flatten(shard[schema.columns_of("classes")[0].name]).to_numpy()
-    return {number: count for number, count in enumerate(np.bincount(labels[labels != IGNORED]).tolist()) if count}
+    _count(labels, totals := np.zeros(labels.max(initial=0) - IGNORED + 1, np.int64))
+    return {number: count for number, count in enumerate(totals[-IGNORED:].tolist()) if count}
 
 
 def total_token_classes(tokenized: Iterable[Tokenized]) -> dict[SplitName, Counter[int]]:
