@@ -27,12 +27,14 @@ def template_of(pairs: Pairs, answers_differ: bool) -> Template | None:
     no bearing on the answer.
     """
     count = int(pairs.rows[-1]) + 1
-    once_a_row = np.unique(np.column_stack(pairs), axis=0)
-    hashes, having = np.unique(once_a_row[:, 0], return_counts=True)
-    shared = hashes[having >= _SHARED * count]
-    held = np.bincount(once_a_row[np.isin(once_a_row[:, 0], shared), 1], minlength=count)
-    runs = _longest_runs(~np.isin(pairs.hashes, shared), pairs.rows, count)
-    mostly_shared = 2 * (np.bincount(once_a_row[:, 1]) - held) <= held
+    hashes, numbers = np.unique(pairs.hashes, return_inverse=True)
+    occurrences = np.sort(numbers * count + pairs.rows)
+    once_a_row, rows = np.divmod(occurrences[np.diff(occurrences, prepend=-1) > 0], count)
+    having = np.bincount(once_a_row)
+    shared = hashes[is_shared := having >= _SHARED * count]
+    held = np.bincount(rows[is_shared[once_a_row]], minlength=count)
+    runs = _longest_runs(~is_shared[numbers], pairs.rows, count)
+    mostly_shared = 2 * (np.bincount(rows) - held) <= held
     filled_in = (held == len(shared)) & mostly_shared & (runs >= (1 if answers_differ else _TELLING_RUN))
     if len(shared) < _LEAST_PAIRS or 2 * np.count_nonzero(filled_in) < count:
         return None

@@ -9,7 +9,7 @@ import xxhash
 
 from shardline.fingerprints.hashing import exact_hashes
 from shardline.fingerprints.schema import Fingerprint
-from shardline.jit import Array, padded
+from shardline.jit import Array, at, kernel, padded, put
 
 
 def word_label_fingerprints(labels: pa.LargeListArray, class_of: Callable[[str], str]) -> dict[str, Any]:
@@ -19,6 +19,27 @@ def word_label_fingerprints(labels: pa.LargeListArray, class_of: Callable[[str],
     offsets = np.cumulative_sum(sizes, dtype=np.int64, include_initial=True) * hashes.itemsize
     sequences = exact_hashes([(padded(hashes.view(np.uint8)), offsets)])[:, 0].astype(np.int32)
     return {Fingerprint.WORD_LABELS: labels, Fingerprint.LABEL_SEQUENCE: sequences}
+
+
+def with_narrow_codes(fingerprints: pa.Table) -> pa.Table:
+    """For storing, since four bytes a word would outweigh all other fingerprints."""
+    if (place := fingerprints.schema.get_field_index(Fingerprint.WORD_LABELS)) < 0 or not len(fingerprints):
+        return fingerprints
+    labels = fingerprints[place].combine_chunks()
+    spellings, codes = labels.values.dictionary, labels.values.indices.to_numpy()
+    narrow = pa.DictionaryArray.from_arrays(codes.astype(np.min_scalar_type(len(spellings))), spellings, safe=False)
+    return fingerprints.set_column(
+        place, Fingerprint.WORD_LABELS, pa.LargeListArray.from_arrays(labels.offsets, narrow)
+    )
+
+
+@kernel
+def _count_codes(codes: Array, sizes: Array, rows: Array, totals: Array) -> None:
+    start = 0
+    for row in range(len(rows)):
+        for word in range(start, start + sizes[row] * rows[row]):
+            put(totals, at(codes, word), at(totals, at(codes, word)) + 1)
+        start += sizes[row]
 
 
 class WordLabels(NamedTuple):
@@ -37,5 +58,7 @@ class WordLabels(NamedTuple):
 
     def counts(self, rows: Array) -> dict[str, int]:
         """The words of each spelling, in the rows that a mask marks."""
-        totals = np.bincount(self.codes[np.repeat(rows, self.sizes)], minlength=len(self.spellings)).tolist()
-        return {spelling: total for spelling, total in sorted(zip(self.spellings, totals, strict=True)) if total}
+        _count_codes(self.codes, self.sizes, rows, totals := np.zeros(len(self.spellings), np.int64))
+        return {
+            spelling: total for spelling, total in sorted(zip(self.spellings, totals.tolist(), strict=True)) if total
+        }

@@ -16,6 +16,7 @@ from shardline.catalog.origins import ORIGINS, encode_origins, origins_of
 from shardline.catalog.rejects import publish_rejects
 from shardline.cleaning.rejects import count_reasons
 from shardline.fingerprints.schema import Fingerprint
+from shardline.fingerprints.word_labels import with_narrow_codes
 from shardline.storage.arrow_files import encode_arrow
 
 RETRACTIONS = pa.schema([(Fingerprint.EXACT_LOW, pa.int64()), ("rows_before", pa.int64()), *ORIGINS])
@@ -54,7 +55,7 @@ def store_unit(artifacts: Artifacts, texts: Sequence[str], batches: Sequence[Cle
         unknown_keys=sum((batch.unknown_keys for batch in batches), Counter[str]()),
         text_bytes=rows.select(texts).nbytes if len(rows) else 0,
         rows=artifacts.put("cache/rows", encode_arrow(rows, "zstd" if artifacts.store.remote else None)),
-        fingerprints=artifacts.put(claims.FOLDER, encode_arrow(fingerprints)),
+        fingerprints=artifacts.put(claims.FOLDER, encode_arrow(with_narrow_codes(fingerprints))),
         origins=artifacts.put(claims.FOLDER, encode_origins(origins)),
         lines=(lines["min"] or 0, lines["max"] or 0),
         retractions=stored("cache/retractions", _retractions(batches)),
