@@ -84,6 +84,46 @@ def test_other_layouts(name, text, lines, layout):
     assert read(name, text, **layout) == expected
 
 
+TABBED = 'said\tO\n"\tB\n\n1,2\tO\nOslo\tB\n'
+HEADER = "word\ttag\n"
+
+
+@pytest.mark.parametrize("block_bytes", [5, 1 << 20])
+@pytest.mark.parametrize(
+    "text",
+    [
+        TABBED.replace('"', '""""'),
+        TABBED.replace('"', '""""').replace("1,2", '"1,2"').replace("\n\n", "\n\t\n"),
+        '"word"\t"tag"\n"said"\t"O"\n""""\t"B"\n""\t""\n"1,2"\t"O"\n"Oslo"\t"B"\n',
+        TABBED.replace("\n", "\r\r\n"),
+        TABBED.replace("\t", " \t "),
+        TABBED.replace("\n\n", "\n\xa0\n") + "\x1a\0",
+        HEADER + TABBED.replace("\n\n", f"\n\ufeff{HEADER}"),
+        f"```conll\n# made by hand\n{TABBED}```",
+        'tag\tword\nO\tsaid\nB\t"\n\nO\t1,2\nB\tOslo\n',
+        '\tword\tlabel\tscore\n7\tsaid\tO\t1\n8\t"\tB\t1\n\n9\t1,2\tO\t1\n10\tOslo\tB\t1\n',
+    ],
+)
+def test_ways_of_saving(text, block_bytes):
+    found = [record[1:] for record in read("a.conll", text, block_bytes=block_bytes)]
+    assert found == [(["said", '"'], ["O", "B"]), (["1,2", "Oslo"], ["O", "B"])]
+
+
+@pytest.mark.parametrize("words", [['"so"', "a"], ['"so,"', ","], ['"so,"', '"'], ['""', "a"]])
+def test_quotes_that_no_spreadsheet_wrote_are_text(words):
+    assert read("a.conll", "".join(f"{word}\tO\n" for word in words)) == [(1, words, ["O", "O"])]
+
+
+def test_a_header_is_found_under_a_title():
+    assert read("a.conll", f"Export of May\n\n{HEADER}{TABBED}")[1] == (4, ["said", '"'], ["O", "B"])
+
+
+@pytest.mark.parametrize(("text", "cause"), [("a;O\nb;O\n", "no tag beside"), ("a O\n\n" * 20, "after every word")])
+def test_lone_words_are_refused(text, cause):
+    with pytest.raises(InputError, match=cause):
+        read("a.conll", text)
+
+
 def test_words_that_are_numbers_are_not_taken_for_a_numbering():
     assert read("a.conll", "1 O\n2-1 B\n\n1 O\n3.5 B\n") == [
         (1, ["1", "2-1"], ["O", "B"]),

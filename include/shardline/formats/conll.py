@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.formats.conll_fields import COMMENT, DOCUMENT_START, UNIVERSAL, Fields, fields_of
+from shardline.formats.conll_fields import BLANK, COMMENT, UNIVERSAL, Fields, fields_of, with_plain_lines
 from shardline.formats.lists import as_json
 from shardline.formats.records import Column, ReadRequest, Records, Reject
 from shardline.formats.text_stream import TextStream
 from shardline.jit import Array
 from shardline.reasons import Reason
 
-_WHOLE_SENTENCES = re.compile(rb".*(\n[ \t]*\r?\n|\r[ \t]*\r(?=[^\n]))", re.DOTALL)
+_WHOLE_SENTENCES = re.compile(rf".*(\n{BLANK}\r*\n|\r{BLANK}\r(?=[^\n]))".encode(), re.DOTALL)
 _NO_WORD = r"^\d+[-.]\d+[ \t]"
 """CoNLL-U's contractions, whose words follow them, and its empty nodes."""
 _NEVER_UNDERSCORE = ("upos", "xpos", "head", "deprel")
@@ -27,17 +27,13 @@ def read_conll(stream: TextStream) -> Iterator[Records]:
     request.found.update(column.name for column, at in zip(request.columns, places, strict=True) if at is not None)
     if missing := request.missing:
         raise request.lacks(missing, dict.fromkeys([*fields.implied, *fields.names]), "name them in source.columns, ")
-    used, header_is_due = 0, fields.has_header
+    used = 0
     while stream.advance(used):
         window = stream.text[: stream.size].tobytes()
         used = len(window) if stream.final else whole.end() if (whole := _WHOLE_SENTENCES.match(window)) else 0
-        block = window[:used].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        block = with_plain_lines(window[:used])
         lines = pc.ascii_trim(pc.split_pattern(pa.array([block], pa.large_string()), "\n").flatten(), " \t")
         starts, is_word = _sentences(lines, fields)
-        if header_is_due and is_word.any():
-            header, header_is_due = int(np.argmax(is_word)), False
-            is_word[header] = False
-            starts[starts == starts[header]] = header + 1
         if is_word.any():
             yield _records(lines, starts, is_word, stream.line, fields, places)._replace(raw_bytes=used)
         stream.line += len(lines) - 1
@@ -52,12 +48,13 @@ def _place_of(request: ReadRequest, column: Column, fields: Fields) -> int | Non
 
 def _sentences(lines: pa.Array, fields: Fields) -> tuple[Array, Array]:
     """For each line: the line on which its sentence starts, and whether it has a word."""
-    is_gap = (pc.binary_length(lines).to_numpy() == 0) | np.asarray(pc.starts_with(lines, DOCUMENT_START))
+    is_gap = np.asarray(pc.match_substring_regex(lines, fields.gap))
     starts = np.maximum.accumulate(np.where(is_gap, np.arange(1, len(lines) + 1), 0))
     is_comment = np.array(pc.starts_with(lines, "#"))
     if fields.numbered:
         return starts, ~(is_gap | is_comment | np.asarray(pc.match_substring_regex(lines, _NO_WORD)))
-    is_comment[is_comment] = pc.match_substring_regex(lines.filter(is_comment), COMMENT)
+    comment = rf"{COMMENT}|^# [^\t]*$" if fields.tabbed else COMMENT
+    is_comment[is_comment] = pc.match_substring_regex(lines.filter(is_comment), comment)
     return starts, ~(is_gap | is_comment)
 
 
@@ -80,8 +77,19 @@ def _records(
         if place is None:
             return pa.nulls(len(bounds) - 1, pa.large_string())
         items = cells.values.take(sound + place)
+        items = _as_typed(items, fields.quoted) if fields.tabbed else items
         if fields.names == UNIVERSAL and UNIVERSAL[place] in _NEVER_UNDERSCORE:
             items = pc.if_else(pc.equal(items, "_"), "", items)
         return as_json(pa.LargeListArray.from_arrays(bounds, items))
 
     return Records(first_line + starts[firsts[~broken]], list(map(column, places)), rejects, 0)
+
+
+def _as_typed(items: pa.Array, quoted: str | None) -> pa.Array:
+    """Without the spaces beside tabs, and a spreadsheet's quotes."""
+    items = pc.ascii_trim(items, " ")
+    if not quoted or not (is_quoted := pc.starts_with(items, '"')).true_count:
+        return items
+    found = items.filter(is_quoted)
+    inside = pc.replace_substring(pc.utf8_slice_codeunits(found, 1, -1), '""', '"')
+    return pc.replace_with_mask(items, is_quoted, pc.if_else(pc.match_substring_regex(found, quoted), inside, found))

@@ -1,12 +1,14 @@
 """Whether a file has a word a line, as CoNLL's do, and what its fields are."""
 
+import codecs
 import re
 from collections import Counter
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from shardline.errors import InputError
 from shardline.formats.names import fold_name
-from shardline.formats.records import ColumnType
+from shardline.formats.records import ColumnType, ReadRequest
 from shardline.formats.source_code import suffix_of
 from shardline.formats.text_stream import TextStream
 
@@ -15,12 +17,20 @@ WORDS, TAGS = "tokens", "tags"
 DOCUMENT_START = "-DOCSTART-"
 COMMENT = r"^#( id | new(doc|par)\b| .+ = )"
 """Unless words are numbered, `#` may be a word."""
+BLANK = '(?:(?:[ \t\f\x1a]|\\x00|\xa0)*|""(?:\t"")+)'
+"""A line between sentences, as editors and spreadsheets leave it."""
+_GAP = rf"{DOCUMENT_START}|(?:{BLANK}|```\w*)$"
 UNIVERSAL = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _BY_WIDTH = {2: [WORDS, "ner_tags"], 3: [WORDS, "pos_tags", TAGS], 4: [WORDS, "pos_tags", "chunk_tags", "ner_tags"]}
 _SUFFIXES = re.compile(r"conll\w*|iob[12]?|bio|bioes|bmes")
 _WORD_NAMES = re.compile("tokens?|words?|form", re.IGNORECASE)
 _TAG_NAMES = re.compile(r"\w*(tag|label)s?|ner|[ux]?pos", re.IGNORECASE)
 _LIST = re.compile(r"""\[\s*(["'].*["']|\d+[, ].*\d)\s*\]""")
+_THE_TAGS = re.compile("(tag|label)s?", re.IGNORECASE)
+_JOINED_BOM = re.compile(rb"(?m)^\xef\xbb\xbf(?![ \t])")
+_INSIDE_QUOTES = '(?:[^"]|"")*'
+_TITLE_LINES = 5
+_LEAST_LONE_WORDS = 20
 _SAMPLE_BYTES = 1 << 16
 _PLAINLY = 0.9
 _FEW_TAGS = 30
@@ -31,13 +41,30 @@ class Fields(NamedTuple):
     tabbed: bool
     numbered: bool
     """The first field numbers the words of a sentence."""
-    has_header: bool
+    header: list[str] | None = None
+    quoted: str | None = None
+    """A pattern for the fields that a spreadsheet has put in quotes."""
+
+    @property
+    def gap(self) -> str:
+        """A pattern for the lines that end a sentence. Files that were joined have the header several times."""
+        header = "[ \t]+".join(f'"?{re.escape(name)}"?' for name in self.header or ())
+        return f"^(?:{_GAP}|{header}$)"
 
     @property
     def implied(self) -> dict[str, int]:
         """Where WORDS and TAGS are, if no field has their name."""
         words = next((at for at, name in enumerate(self.names) if _WORD_NAMES.fullmatch(name)), 0)
-        return {WORDS: words, TAGS: self.names.index("upos") if "upos" in self.names else len(self.names) - 1}
+        last = len(self.names) - 1 - (words == len(self.names) - 1)
+        tags = next((at for at, name in enumerate(self.names) if _THE_TAGS.fullmatch(name)), last)
+        return {WORDS: words, TAGS: self.names.index("upos") if "upos" in self.names else tags}
+
+
+def with_plain_lines(text: bytes) -> bytes:
+    """Lines end in LF, and do not start with the BOM of a file that was appended."""
+    if b"\r" in text:  # Python's csv module on Windows ends lines with CR CR LF
+        text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return _JOINED_BOM.sub(b"", text) if codecs.BOM_UTF8 in text else text
 
 
 def is_conll(stream: TextStream) -> bool:
@@ -50,7 +77,7 @@ def is_conll(stream: TextStream) -> bool:
         return True
     if first and not (request.layout.columns or any(map(_WORD_NAMES.fullmatch, request.names_of(first.name)))):
         return False
-    sentences, _ = _sample(stream)
+    sentences, _, _ = _sample(stream)
     lines = [line for sentence in sentences for line in sentence]
     if len(sentences) < 2 or len(lines) < 1.5 * len(sentences) or any(map(_LIST.search, map(" ".join, lines))):
         return False
@@ -60,22 +87,45 @@ def is_conll(stream: TextStream) -> bool:
 
 
 def fields_of(stream: TextStream) -> Fields:
-    request, (sentences, tabbed) = stream.request, _sample(stream)
+    request, (sentences, tabbed, quoted) = stream.request, _sample(stream)
     if not sentences:
-        return Fields(request.layout.columns or UNIVERSAL, tabbed, numbered=True, has_header=False)
-    (width, lines), top = _usual_lines(sentences), sentences[0][0]
-    has_header = any(map(_WORD_NAMES.fullmatch, top)) and any(map(_TAG_NAMES.fullmatch, top))
+        return Fields(request.layout.columns or UNIVERSAL, tabbed, numbered=True)
+    width, lines = _usual_lines(sentences)
+    _require_fields_and_sentences(request, width, sentences)
+    header = next(filter(_is_header, islice(chain(*sentences), _TITLE_LINES)), None)
+    has_header = header is not None
     starts_at_one = sum(bool(re.fullmatch(r"[01]([-.]\d+)?", sentence[0][0])) for sentence in sentences)
     has_numbers = width > 2 and all(line[0][:1].isdigit() for line in lines[has_header:20])
     numbered = has_numbers and starts_at_one + has_header >= _PLAINLY * len(sentences)
-    names = request.layout.columns or (top if has_header else _usual_names(width, numbered, lines))
+    names = request.layout.columns or header or _usual_names(width, numbered, lines)
+    if names and names is header and len(names) == width - 1:  # pandas and R give their index no name
+        names = ["id", *names]
     if not names:
         raise InputError(
             f"{request.uri} has a word a line, but which field is the word and which its tag cannot be told from "
             f"{' '.join(lines[0])[:100]!r}. Name each field in source.columns, as in [id, {WORDS}, {TAGS}, other]."
         )
     is_words = fold_name(names[0]) == fold_name(request.columns[0].name) if request.columns else False
-    return Fields(names, tabbed, numbered and not is_words, has_header)
+    return Fields(names, tabbed, numbered and not is_words, header, quoted)
+
+
+def _is_header(line: list[str]) -> bool:
+    return any(map(_WORD_NAMES.fullmatch, line)) and any(map(_TAG_NAMES.fullmatch, line))
+
+
+def _require_fields_and_sentences(request: ReadRequest, width: int, sentences: list[list[list[str]]]) -> None:
+    if request.layout.columns:
+        return
+    if width == 1:
+        raise InputError(
+            f"{request.uri} has a word a line, but no tag beside it, as in {sentences[0][0][0][:100]!r}. "
+            "Separate each word from its tag by a tab or a space."
+        )
+    if len(sentences) >= _LEAST_LONE_WORDS and all(len(sentence) == 1 for sentence in sentences):
+        raise InputError(
+            f"{request.uri} has a blank line after every word, so each would be a sentence. Keep blank lines only "
+            f"between sentences. If each word is one, name the fields in source.columns, as in [{WORDS}, {TAGS}]."
+        )
 
 
 def _usual_names(width: int, numbered: bool, lines: list[list[str]]) -> list[str] | None:
@@ -92,13 +142,26 @@ def _usual_lines(sentences: list[list[list[str]]]) -> tuple[int, list[list[str]]
     return width, [line for line in lines if len(line) == width]
 
 
-def _sample(stream: TextStream) -> tuple[list[list[list[str]]], bool]:
-    """The fields of each line of the first sentences, and whether tabs separate them."""
-    text = re.sub(r"\r\n?", "\n", stream.head[:_SAMPLE_BYTES].decode(errors="ignore"))
+def _sample(stream: TextStream) -> tuple[list[list[list[str]]], bool, str | None]:
+    """The fields of each line of the first sentences, whether tabs separate them, and which are in quotes."""
+    text = with_plain_lines(stream.head[:_SAMPLE_BYTES]).decode(errors="ignore")
     text = text if len(stream.head) <= _SAMPLE_BYTES else text.rpartition("\n")[0]
-    blocks = [
-        [line.strip(" \t") for line in block.split("\n") if line.strip() and not line.startswith(("#", DOCUMENT_START))]
-        for block in re.split(r"\n[ \t]*\n", text)
-    ]
+    lines = (line.strip(" \t") for line in text.split("\n") if not line.startswith("#"))
+    blocks = [list(block) for is_gap, block in groupby(lines, lambda line: bool(re.match(_GAP, line))) if not is_gap]
     tabbed = 2 * sum("\t" in line for block in blocks for line in block) > sum(map(len, blocks))
-    return [[re.split("\t" if tabbed else "[ \t]+", line) for line in block] for block in blocks if block], tabbed
+    sentences = [[re.split(" *\t *" if tabbed else "[ \t]+", line) for line in block] for block in blocks]
+    quoted = _quoted({field for line in chain(*sentences) for field in line}) if tabbed else None
+    for line in chain(*sentences) if quoted else ():
+        line[:] = [field[1:-1].replace('""', '"') if re.match(quoted or "", field) else field for field in line]
+    return sentences, tabbed, quoted
+
+
+def _quoted(fields: set[str]) -> str | None:
+    """Writers quote every field, or those with a quote and perhaps those with a comma. Other quotes are text."""
+    bare = [field for field in fields if not re.fullmatch(f'"{_INSIDE_QUOTES}"', field)]
+    if any('"' in field for field in bare):
+        return None
+    if all(field.isdecimal() for field in bare):
+        return f'^"{_INSIDE_QUOTES}"$' if len(bare) < len(fields) else None
+    cause = '""' if any("," in field for field in bare) else '(?:""|,)'
+    return f'^"{_INSIDE_QUOTES}{cause}{_INSIDE_QUOTES}"$'
