@@ -11,7 +11,7 @@ from shardline.formats.conll_fields import BLANK, COMMENT, UNIVERSAL, Fields, fi
 from shardline.formats.lists import as_json
 from shardline.formats.records import Column, ReadRequest, Records, Reject
 from shardline.formats.text_stream import TextStream
-from shardline.jit import Array
+from shardline.jit import Array, text_buffers
 from shardline.reasons import Reason
 
 _WHOLE_SENTENCES = re.compile(rf".*(\n{BLANK}\r*\n|\r{BLANK}\r(?=[^\n]))".encode(), re.DOTALL)
@@ -46,9 +46,19 @@ def _place_of(request: ReadRequest, column: Column, fields: Fields) -> int | Non
     return list(fields.implied.values())[implied[0]] if implied else None
 
 
+def _gaps(lines: pa.Array, fields: Fields) -> Array:
+    text, offsets = text_buffers(lines)
+    # The pattern is slow, and most lines start as no gap does.
+    may_start = np.array([not bytes([byte]).isalnum() for byte in range(256)])
+    may_start[list(fields.header[0].encode()[:1]) if fields.header else []] = True
+    is_gap = may_start.take(text.take(offsets[:-1])) | (np.diff(offsets) == 0)
+    is_gap[is_gap] = pc.match_substring_regex(lines.filter(is_gap), fields.gap)
+    return is_gap
+
+
 def _sentences(lines: pa.Array, fields: Fields) -> tuple[Array, Array]:
     """For each line: the line on which its sentence starts, and whether it has a word."""
-    is_gap = np.asarray(pc.match_substring_regex(lines, fields.gap))
+    is_gap = _gaps(lines, fields)
     starts = np.maximum.accumulate(np.where(is_gap, np.arange(1, len(lines) + 1), 0))
     is_comment = np.array(pc.starts_with(lines, "#"))
     if fields.numbered:
