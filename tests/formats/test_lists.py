@@ -5,7 +5,7 @@ import orjson
 import pyarrow as pa
 import pytest
 
-from shardline.formats.json_strings import json_escaped
+from shardline.formats.json_text import json_escaped
 from shardline.formats.lists import as_json, joined_by_spaces, read_lists
 from shardline.kinds.tagging.distinct import dictionary_encoded
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.formats.cells import BACKSLASH, QUOTE, SPACE, find_stop, read_json_character, write_character
-from shardline.formats.json_strings import room_when_escaped, write_escaped
+from shardline.formats.json_text import room_when_escaped, write_escaped
 from shardline.jit import (
     Array,
     at,
