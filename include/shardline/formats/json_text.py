@@ -6,11 +6,16 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-from shardline.formats.cells import BACKSLASH, QUOTE, find_stop
-from shardline.jit import Array, at, kernel, put, scratch, text_buffers
+from shardline.formats.cells import BACKSLASH, QUOTE, SPACE, find_stop
+from shardline.jit import Array, at, copy_bytes, kernel, put, scratch, step, text_buffers, texts_from
 
-_LONGEST_ESCAPE = 6
-_ESCAPES = np.array([orjson.dumps(chr(byte))[1:-1] for byte in range(128)], "S8").view(np.int64)
+_HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
+_BY_NUMBER = ord("u")
+_LETTERS = np.zeros(256, np.uint8)
+"""The letter after the backslash, for each byte that JSON escapes."""
+_LETTERS[:SPACE] = _BY_NUMBER
+_LETTERS[list(b'"\\\b\f\n\r\t')] = list(b'"\\bfnrt')
+_DENSE_BYTES = 32
 
 
 def json_column(values: Iterable[object]) -> pa.Array:
@@ -20,32 +25,47 @@ def json_column(values: Iterable[object]) -> pa.Array:
     return pa.array(texts, pa.large_string())
 
 
+@step
+def write_escaped(text: Array, start: int, stop: int, out: Array, size: int) -> int:
+    for position in range(start, stop):
+        byte = at(text, position)
+        letter = at(_LETTERS, byte)
+        put(out, size, BACKSLASH)
+        size += letter != 0
+        put(out, size, letter if letter else byte)
+        size += 1
+        if letter == _BY_NUMBER:
+            for shift in range(12, -1, -4):
+                put(out, size, at(_HEX, byte >> shift & 15))
+                size += 1
+    return size
+
+
 @kernel
-def _escape(text: Array, u64: Array, offsets: Array, out: Array, out_offsets: Array) -> bool:
-    """False if `out` is too small."""
-    size = out_offsets[0] = 0
+def room_when_escaped(text: Array) -> int:
+    room = len(text)
+    for position in range(len(text)):
+        byte = at(text, position)
+        room += (byte == QUOTE) + (byte == BACKSLASH) + 5 * (byte < SPACE)
+    return room
+
+
+@kernel
+def _escape(text: Array, u64: Array, offsets: Array, out: Array, ends: Array) -> None:
+    ends[0] = size = 0
     for row in range(len(offsets) - 1):
         position, stop = offsets[row], offsets[row + 1]
         while position < stop:
-            end = find_stop(u64, position, stop, QUOTE, BACKSLASH)
-            if size + end - position + _LONGEST_ESCAPE > len(out):
-                return False
-            for offset in range(end - position):
-                put(out, size + offset, at(text, position + offset))
-            size, position = size + end - position, end + 1
-            escape = at(_ESCAPES, at(text, end)) if end < stop else 0
-            while escape:
-                put(out, size, escape & 0xFF)
-                size, escape = size + 1, escape >> 8
-        out_offsets[row + 1] = size
-    return True
+            special = find_stop(u64, position, stop, QUOTE, BACKSLASH)
+            size = copy_bytes(text, position, special, out, size)
+            position = min(special + _DENSE_BYTES, stop)  # escapes come in crowds, as in a cell that is JSON itself
+            size = write_escaped(text, special, position, out, size)
+        ends[row + 1] = size
 
 
 def json_escaped(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Texts as orjson writes them between their quotes."""
     text, offsets = text_buffers(*pa.chunked_array(column).chunks)
-    out, out_offsets = scratch(len(text) * 5 // 4, np.uint8), np.empty_like(offsets)
-    while not _escape(text, text.view(np.int64), offsets, out, out_offsets):
-        out = scratch(len(text) * _LONGEST_ESCAPE, np.uint8)
-    valid = np.packbits(np.asarray(column.is_valid(), bool), bitorder="little")
-    return pa.Array.from_buffers(pa.large_string(), len(column), list(map(pa.py_buffer, (valid, out_offsets, out))))
+    out, ends = scratch(room_when_escaped(text), np.uint8), np.empty_like(offsets)
+    _escape(text, text.view(np.int64), offsets, out, ends)
+    return texts_from(ends, out, np.asarray(column.is_valid(), bool))
