@@ -214,7 +214,7 @@ ADVICE: dict[str, str] = {
     Reason.MISSING_KEY: "Check source.key.",
     Reason.BAD_ORDER: "source.order_by takes numbers, and instants such as 2026-03-01T09:30:00Z.",
     Reason.AWAITING_LABEL: "Build once labels have come. If they have, check how source.label_files spells keys.",
-    Reason.UNKNOWN_LABEL: "Add the labels to task.labels, task.rename or task.unlabelled.",
+    Reason.UNKNOWN_LABEL: "Add the labels to task.labels or, in classification, to task.rename or task.unlabelled.",
 }
 
 

@@ -73,6 +73,7 @@ def test_conll_u_gives_its_words_and_any_field():
     ("name", "text", "lines", "layout"),
     [
         ("a.txt", "in O\nOslo B\n\n#x O\ny O\n", (1, 4), {}),
+        ("a.conll", "# doc0\nin O\nOslo B\n\n#x O\ny O\n", (1, 5), {}),
         ("a.tsv", "word\ttag\nin\tO\nOslo\tB\n\n#x\tO\ny\tO\n", (2, 5), {}),
         ("a.conll", "# id 7\tdomain=en\nin _ _ O\nOslo _ _ B\n\n#x _ _ O\ny _ _ O\n", (1, 5), {}),
         ("a.txt", "1\tin\tO\n2\tOslo\tB\n\n# a note\n1\t#x\tO\n2\ty\tO\n", (1, 4), {}),

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.formats.conll_fields import BLANK, COMMENT, UNIVERSAL, Fields, fields_of, with_plain_lines
+from shardline.formats.conll_fields import BLANK, UNIVERSAL, Fields, fields_of, with_plain_lines
 from shardline.formats.lists import as_json
 from shardline.formats.records import Column, ReadRequest, Records, Reject
 from shardline.formats.text_stream import TextStream
@@ -63,8 +63,7 @@ def _sentences(lines: pa.Array, fields: Fields) -> tuple[Array, Array]:
     is_comment = np.array(pc.starts_with(lines, "#"))
     if fields.numbered:
         return starts, ~(is_gap | is_comment | np.asarray(pc.match_substring_regex(lines, _NO_WORD)))
-    comment = rf"{COMMENT}|^# [^\t]*$" if fields.tabbed else COMMENT
-    is_comment[is_comment] = pc.match_substring_regex(lines.filter(is_comment), comment)
+    is_comment[is_comment] = pc.match_substring_regex(lines.filter(is_comment), fields.comment)
     return starts, ~(is_gap | is_comment)
 
 

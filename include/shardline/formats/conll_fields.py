@@ -15,7 +15,7 @@ from shardline.formats.text_stream import TextStream
 WORDS, TAGS = "tokens", "tags"
 """The columns that every such file has, beside those that name its fields."""
 DOCUMENT_START = "-DOCSTART-"
-COMMENT = r"^#( id | new(doc|par)\b| .+ = )"
+_COMMENT = r"^#( id | new(doc|par)\b| .+ = )"
 """Unless words are numbered, `#` may be a word."""
 BLANK = '(?:(?:[ \t\f\x1a]|\\x00|\xa0)*|""(?:\t"")+)'
 """A line between sentences, as editors and spreadsheets leave it."""
@@ -23,7 +23,7 @@ _GAP = rf"{DOCUMENT_START}|(?:{BLANK}|```\w*)$"
 UNIVERSAL = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _BY_WIDTH = {2: [WORDS, "ner_tags"], 3: [WORDS, "pos_tags", TAGS], 4: [WORDS, "pos_tags", "chunk_tags", "ner_tags"]}
 _SUFFIXES = re.compile(r"conll\w*|iob[12]?|bio|bioes|bmes")
-_WORD_NAMES = re.compile("tokens?|words?|form", re.IGNORECASE)
+WORD_NAMES = re.compile("tokens?|words?|forms?", re.IGNORECASE)
 _TAG_NAMES = re.compile(r"\w*(tag|label)s?|ner|[ux]?pos", re.IGNORECASE)
 _LIST = re.compile(r"""\[\s*(["'].*["']|\d+[, ].*\d)\s*\]""")
 _THE_TAGS = re.compile("(tag|label)s?", re.IGNORECASE)
@@ -44,6 +44,7 @@ class Fields(NamedTuple):
     header: list[str] | None = None
     quoted: str | None = None
     """A pattern for the fields that a spreadsheet has put in quotes."""
+    comment: str = _COMMENT
 
     @property
     def gap(self) -> str:
@@ -54,7 +55,7 @@ class Fields(NamedTuple):
     @property
     def implied(self) -> dict[str, int]:
         """Where WORDS and TAGS are, if no field has their name."""
-        words = next((at for at, name in enumerate(self.names) if _WORD_NAMES.fullmatch(name)), 0)
+        words = next((at for at, name in enumerate(self.names) if WORD_NAMES.fullmatch(name)), 0)
         last = len(self.names) - 1 - (words == len(self.names) - 1)
         tags = next((at for at, name in enumerate(self.names) if _THE_TAGS.fullmatch(name)), last)
         return {WORDS: words, TAGS: self.names.index("upos") if "upos" in self.names else tags}
@@ -75,7 +76,7 @@ def is_conll(stream: TextStream) -> bool:
         return False
     if _SUFFIXES.fullmatch(suffix) or stream.head.startswith(DOCUMENT_START.encode()):
         return True
-    if first and not (request.layout.columns or any(map(_WORD_NAMES.fullmatch, request.names_of(first.name)))):
+    if first and not (request.layout.columns or any(map(WORD_NAMES.fullmatch, request.names_of(first.name)))):
         return False
     sentences, _, _ = _sample(stream)
     lines = [line for sentence in sentences for line in sentence]
@@ -106,11 +107,19 @@ def fields_of(stream: TextStream) -> Fields:
             f"{' '.join(lines[0])[:100]!r}. Name each field in source.columns, as in [id, {WORDS}, {TAGS}, other]."
         )
     is_words = fold_name(names[0]) == fold_name(request.columns[0].name) if request.columns else False
-    return Fields(names, tabbed, numbered and not is_words, header, quoted)
+    comment = _comment(lines[has_header:], tabbed)
+    return Fields(names, tabbed, numbered and not is_words, header, quoted, comment)
+
+
+def _comment(lines: list[list[str]], tabbed: bool) -> str:
+    """`#` is no word if what follows it can be no field."""
+    if tabbed:
+        return rf"{_COMMENT}|^# [^\t]*$"
+    return _COMMENT if any(line[1][0].islower() for line in lines if line[1:]) else f"{_COMMENT}|^# [a-z]"
 
 
 def _is_header(line: list[str]) -> bool:
-    return any(map(_WORD_NAMES.fullmatch, line)) and any(map(_TAG_NAMES.fullmatch, line))
+    return any(map(WORD_NAMES.fullmatch, line)) and any(map(_TAG_NAMES.fullmatch, line))
 
 
 def _require_fields_and_sentences(request: ReadRequest, width: int, sentences: list[list[list[str]]]) -> None:

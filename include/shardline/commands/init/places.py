@@ -15,6 +15,7 @@ from shardline.wording import some
 
 _SPLIT_NAMES = {"train": "train", "training": "train", "validation": "validation", "valid": "validation"}
 _SPLIT_NAMES |= {"val": "validation", "dev": "validation", "test": "test"}
+_SPLIT_NAMES |= {"testa": "validation", "testb": "test"}  # CoNLL-2003's
 _OTHER_PARTITION = re.compile(r"(?<![^/])(?![^/=]*(split|set|fold|part)[^/=]*=)[^/=]+=[^/]*/")
 _MOST_UNDATED = 10
 

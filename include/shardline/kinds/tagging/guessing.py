@@ -6,9 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from shardline.formats.conll_fields import WORD_NAMES
 from shardline.kinds.tagging.cells import lists_in
 
-_WORDS = "tokens?|words?|forms?"
 _TAGS = ("tags|labels", "ner.*", "upos.*", ".*(tag|label)s?")
 """The likeliest first."""
 _CELLS = 200
@@ -23,12 +23,12 @@ def guess_tagging(sample: Mapping[str, list[str]]) -> dict[str, Any] | None:
     texts = [name for name, each in items.items() if _are_words(each)]
     if not texts:
         return None
-    words = max(texts, key=lambda name: (bool(re.fullmatch(_WORDS, name, re.IGNORECASE)), len(set(items[name]))))
+    words = max(texts, key=lambda name: (bool(WORD_NAMES.fullmatch(name)), len(set(items[name]))))
 
     def lines_up(name: str) -> bool:
         same = sum(len(one) == len(other) for one, other in zip(columns[name], columns[words], strict=False))
         # A record that lacks either cell shifts the rest of that column.
-        named = re.fullmatch(_WORDS, words, re.IGNORECASE) and re.fullmatch("|".join(_TAGS), name, re.IGNORECASE)
+        named = WORD_NAMES.fullmatch(words) and re.fullmatch("|".join(_TAGS), name, re.IGNORECASE)
         return same >= _PLAINLY * len(columns[words]) or bool(named and len(sample[name]) != len(sample[words]))
 
     def rank(name: str) -> tuple[int, int]:

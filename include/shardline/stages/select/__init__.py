@@ -143,7 +143,7 @@ def _require_training_rows(run: Run, selections: Sequence[UnitSelection], classe
     if untrained := sorted(map(repr, evaluated - trained)):
         raise InputError(
             f"The given evaluation files have classes with no row in train: {some(untrained)}. "
-            "Add training rows, merge them by task.rename, or leave them out by task.labels."
+            "Add training rows, leave them out by task.labels or, in classification, merge them by task.rename."
         )
 
 

@@ -30,7 +30,7 @@ def notices_of(run: Run, selected: Selection, classes: Classes, labels: list[str
     ):
         notices.append(
             f"These labels are not their own ids: {some(moved)}. Go by class_weights.json; or, in a new dataset, "
-            "list them in task.labels and any stand-in for no label in task.unlabelled."
+            "list them in task.labels. Classification takes any stand-in for no label in task.unlabelled."
         )
     limit = run.plan.tokenizer.model_max_length
     if limit and run.plan.max_length > limit:
