@@ -194,6 +194,8 @@ def collect(
         kinds, array = cells[:, number, 2], copied_column(stream.text, cells, number, escaping)
         if column.type in (ColumnType.KEY, ColumnType.LABEL) and (numbers := kinds == NUMBER).any():
             array = _with_plain_numbers(array, numbers)
+        elif column.is_numeric and (numbers := kinds == NUMBER).any():
+            array = pc.if_else(numbers, with_sure_points(array), array)
         arrays.append(array)
     return Records(records[:, LINE].copy(), arrays, rejects, raw_bytes, items)
 
@@ -203,6 +205,11 @@ def _with_plain_numbers(array: pa.Array, numbers: Array) -> pa.Array:
     spellings = array.filter(fancy).dictionary_encode()
     plain = pa.array(map(plain_number, spellings.dictionary.to_pylist()), pa.large_string())
     return pc.replace_with_mask(array, fancy, plain.take(spellings.indices))
+
+
+def with_sure_points(numbers: pa.Array) -> pa.Array:
+    """1.125 as 1.1250, which is the same number wherever it is read."""
+    return pc.replace_substring_regex(numbers, r"^(-?[1-9]\d{0,2}\.\d{3})$", r"\10")
 
 
 def plain_number(spelling: str) -> str:

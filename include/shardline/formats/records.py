@@ -48,6 +48,8 @@ class Column(NamedTuple):
     """Values that the spec names. None of them stands for a missing value."""
     advice: str = ""
     """A sentence for a file that lacks it."""
+    is_numeric: bool = False
+    """What the file types as a number is spelt so that its point cannot pass for a separator of thousands."""
 
     @property
     def may_nest(self) -> bool:
