@@ -1,9 +1,11 @@
 import random
 from collections import Counter
 from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 from transformers import DataCollatorWithPadding, Trainer, TrainingArguments
@@ -87,6 +89,25 @@ def test_a_decimal_comma_is_read_rightly_or_refused(project):
     assert values(project) == [0.25, 1.125, 3.5, 2000]
     with pytest.raises(InputError, match=r"c\.csv, line 2: the label '1\.125'"):
         project.write("c.csv", labelled(["1.125", "2.5"], seed=2)).build()
+
+
+@pytest.mark.parametrize("other", ["2.884.000", "850"])
+def test_points_between_thousands_are_read_rightly_or_refused(project, other):
+    project.write("a.csv", labelled([*(f"{number}.500" for number in range(1, 21)), other]))
+    with pytest.raises(InputError, match=r'a\.csv, line .* between thousands.*task\.decimal_mark to ","'):
+        project.build()
+    project.set(task={"decimal_mark": ","}).build()
+    assert values(project) == sorted([*range(1500, 21_000, 1000), int(other.replace(".", ""))])
+
+
+@pytest.mark.parametrize("mark", [",", None])
+def test_typed_numbers_do_not_go_by_the_mark(project, mark):
+    numbers = [2, *(number + 0.125 for number in range(-10, 11) if number not in (-1, 0)), 11.125, 12.125]
+    project.write("a.jsonl", labelled([*numbers, 9.999]))
+    for seed, label in enumerate([1.625, Decimal("2.375")], 1):
+        pq.write_table(pa.Table.from_pylist(labelled([label], seed)), f"{project.raw}/{seed}.parquet")
+    project.set(task={"decimal_mark": mark, "unlabelled": [9.999]}).build()
+    assert values(project) == sorted([*numbers, 1.625, 2.375])
 
 
 @pytest.mark.parametrize(("rule", "kept"), [("last", [3]), ("first", [1]), ("majority", [2]), ("drop", [])])

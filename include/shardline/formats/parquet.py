@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shardline.errors import InputError
+from shardline.formats.cells import with_sure_points
 from shardline.formats.json_text import json_column
 from shardline.formats.lists import as_json, is_flat_list
 from shardline.formats.records import Column, ColumnType, ReadRequest, Records
@@ -162,4 +163,5 @@ def _as_text(request: ReadRequest, column: Column, values: pa.Array) -> pa.Array
         values = pc.if_else(pc.is_nan(values), None, values)
     texts = values.cast(pa.large_string())
     texts.validate(full=True)  # Parquet's writers do not all check their UTF-8
-    return texts
+    has_decimals = pa.types.is_floating(values.type) or pa.types.is_decimal(values.type)
+    return with_sure_points(texts) if column.is_numeric and has_decimals else texts

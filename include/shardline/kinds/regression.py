@@ -10,6 +10,7 @@ from shardline.catalog.origins import FILE
 from shardline.cleaning.sieve import VALUE, Sieve
 from shardline.errors import InputError
 from shardline.formats import Column
+from shardline.formats.cells import with_sure_points
 from shardline.jit import Array
 from shardline.kinds.base import EncodeContext
 from shardline.kinds.labelled import REDACTED, LabelledKind, first_place
@@ -20,12 +21,14 @@ from shardline.spec.tasks.regression import Regression
 
 _FRACTION = r"^\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*$"
 _MISSING = ["", "nan", "na", "n/a", "null", "none", "\\n"]
+_ENOUGH_TO_BE_GROUPED = 20
 
 
 class RegressionKind(LabelledKind[Regression]):
     def __init__(self, spec: Spec, task: Regression) -> None:
-        super().__init__(spec, task, Column(task.label, values=tuple(task.unlabelled)))
+        super().__init__(spec, task, Column(task.label, values=tuple(task.unlabelled), is_numeric=True))
         self._unlabelled = [label.strip().lower() for label in task.unlabelled]
+        self._unlabelled += with_sure_points(pa.array(self._unlabelled, pa.string())).to_pylist()
         self._stand_ins = read_numbers(pa.array(task.unlabelled, pa.string())).by(task.decimal_mark or ".")
 
     @override
@@ -46,6 +49,7 @@ class RegressionKind(LabelledKind[Regression]):
             self._require_one_mark_a_file(sieve, readings, mark)
         else:
             self._require_no_comma(sieve, readings)
+            self._require_no_points_between_thousands(sieve, readings, words)
         sieve.frame[VALUE] = values
 
     def _cells(self, sieve: Sieve) -> pa.Array:
@@ -62,6 +66,26 @@ class RegressionKind(LabelledKind[Regression]):
             raise InputError(
                 f"{self._first(sieve, doubtful)} may have a decimal comma. If it has, set task.decimal_mark to "
                 '",". If commas separate thousands, set it to ".".'
+            )
+
+    def _require_no_points_between_thousands(self, sieve: Sieve, readings: Readings, cells: pa.Array) -> None:
+        """2.884.000 shows them. So does 850 in a file whose many other labels are all like 14.591.
+
+        Decimals would be written either always, or with fewer digits now and then.
+        """
+        doubtful, ambiguous = sieve.standing & readings.not_by("."), sieve.standing & readings.ambiguous
+        if not doubtful.any() and ambiguous.sum() >= _ENOUGH_TO_BE_GROUPED:
+            files = sieve.records[FILE].cast(pa.string()).combine_chunks().dictionary_encode().indices.to_numpy()
+            whole = sieve.standing & np.asarray(pc.match_substring_regex(cells, r"^[-+]?\d{1,3}$"))
+            like_thousands, short, every = (
+                np.bincount(files, rows)[files] for rows in (ambiguous, whole, sieve.standing)
+            )
+            doubtful = ambiguous & (like_thousands >= _ENOUGH_TO_BE_GROUPED) & (short > 0)
+            doubtful &= like_thousands + short == every
+        if doubtful.any():
+            raise InputError(
+                f"{self._first(sieve, doubtful)} seems to have points between thousands. If it has, set "
+                'task.decimal_mark to ",". If points come before decimals, set it to ".".'
             )
 
     def _require_one_mark_a_file(self, sieve: Sieve, readings: Readings, mark: str) -> None:

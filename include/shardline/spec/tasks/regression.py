@@ -12,7 +12,7 @@ class Regression(LabelledTexts):
 
     kind: Literal["regression"]
     decimal_mark: Literal[".", ","] | None = None
-    """Says what `1,234` and `1.234` mean. Labels that may have a decimal comma are refused without it."""
+    """Says what `1,234` and `1.234` mean in text. Labels that leave doubt are refused without it."""
     unlabelled: OneOrMore[str] = []
     """Labels that mean "no label", such as `-1`."""
 
