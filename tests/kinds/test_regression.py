@@ -143,6 +143,30 @@ def test_a_changed_scale_fails_even_in_a_late_file(project):
         project.build()
 
 
+def test_hidden_test_labels_are_not_published_as_values(project):
+    project.write("train.jsonl", labelled(scores := [0, 0.5, 1.25, 3, 5])).write("test.jsonl", labelled([-1.0] * 3, 1))
+    with pytest.raises(GateError, match=r"3 rows with the label -1,.*task\.unlabelled"):
+        project.build()
+    project.set(task={"unlabelled": -1}).build()
+    assert values(project) == scores
+
+
+@pytest.mark.parametrize(
+    ("new", "recent", "passes"),
+    [
+        ([-999, *range(9)], [], False),
+        ([-1] * 10 + [1, 2, 3, 4, 5], [], False),
+        ([-1, *range(9)], [], True),
+        ([-1, 0, 1] * 9, [], True),
+        ([-1, -0.5, 0, 0.25, 0.5, 0.75, 1], [], True),
+        ([-999, *range(9)], [-999], True),
+    ],
+)
+def test_a_stand_in_is_told_from_a_value(new, recent, passes):
+    finding = drift(Evidence(date.min, values=Values(Counter(new), Counter(recent), 0)), 0.4)
+    assert (finding is None) == passes
+
+
 def test_a_snapshot_s_summary_forgets_the_rows_that_went(project):
     rows = labelled([0.1, 0.2, 0.3] * 5)
     project.write_day(1, rows).set(source={"snapshots": True}).build()
