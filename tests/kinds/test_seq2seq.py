@@ -4,7 +4,7 @@ import transformers
 
 import shardline
 from shardline.commands.preview import preview_rows
-from shardline.errors import SpecError
+from shardline.errors import GateError, SpecError
 from shardline.kinds.guessing import guess_task
 from shardline.spec import load_spec
 from shardline.stages.plan import max_length_of
@@ -57,6 +57,23 @@ def test_t5_takes_a_step_on_the_library_s_own_batches(project):
     assert transformers.Seq2SeqTrainer(model, args, collator, data).train().training_loss > 0
     assert not torch.equal(before, model.shared.weight)
     assert [each.column for each in preview_rows(load_spec(project.spec_path()), 1).examples] == ["input_ids", "labels"]
+
+
+@pytest.mark.parametrize(("side", "other"), [("input", "output"), ("output", "input")])
+def test_a_side_that_the_tokenizer_cannot_spell_is_not_published(project, side, other):
+    rows = [{side: "the " * 15 + "谢" * 18, other: row["text"]} for row in make_rows(100)]
+    prepared(project, max_length=64).write("a.jsonl", rows).set(split={"ratios": {"train": 1}})
+    with pytest.raises(GateError, match=rf"max_unknown.* 51\.4% of the new {side}s' tokens"):  # 18 beside 17 tokens
+        project.build()
+
+
+@pytest.mark.parametrize(
+    ("lengths", "notice"),
+    [((64, 4), "outputs reach task.max_output_length"), ((4, 64), "inputs reach tokenizer.max_length")],
+)
+def test_the_limit_that_cuts_is_named(project, lengths, notice):
+    prepared(project, max_length=lengths[0], max_output_length=lengths[1]).build()
+    assert project.version().manifest.notices == [f"100% of the {notice}, where they are cut."]
 
 
 def translator(folder, name="MBartTokenizer", **settings):

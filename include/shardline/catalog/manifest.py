@@ -59,6 +59,12 @@ class TokenizerFacts(Frozen):
         return f"tokenizers/{self.hash}"
 
     @property
+    def unknown_id(self) -> int | None:
+        """Byte-level tokenizers name their end token as the unknown one too, and have none."""
+        unknown = self.id_of("unk_token")
+        return None if unknown in (self.id_of("eos_token"), self.id_of("bos_token")) else unknown
+
+    @property
     def pad_id(self) -> int:
         return next(
             (self.special_tokens[role][1] for role in ("pad_token", "eos_token") if role in self.special_tokens), 0
@@ -132,6 +138,16 @@ class ClassWeights(Frozen):
     """The weights for train as it is stored, if its sources have shares."""
 
 
+class SideStats(Frozen):
+    """Counts of the inputs or the outputs alone."""
+
+    known: int
+    """Tokens of the vocabulary."""
+    unknown: int
+    """Characters that became the unknown token, estimated from a sample."""
+    truncated: int
+
+
 class TokenStats(Frozen):
     """Counts of a unit's tokens, which can be added up over units."""
 
@@ -148,6 +164,8 @@ class TokenStats(Frozen):
     """The tokens that examples end with, if those are few."""
     values: Annotated[dict[float, int], Field(exclude_if=operator.not_)] = {}
     """Examples by the number that they are labelled with, rounded up to one of a few."""
+    sides: Annotated[dict[str, SideStats], Field(exclude_if=operator.not_)] = {}
+    """For the `input` and the `output`, where each is a sequence of its own."""
 
     @property
     def examples(self) -> int:

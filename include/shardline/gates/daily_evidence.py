@@ -50,6 +50,9 @@ def _add(tally: Tally, unit: UnitRecord) -> None:
     tally.unknown += unit.tokens.unknown
     tally.too_long += unit.rows.set_aside.get(Reason.OVER_MAX_LENGTH, 0)
     tally.truncated += unit.tokens.truncated
+    for name, side in unit.tokens.sides.items():
+        tally.known_by_side[name] += side.known
+        tally.unknown_by_side[name] += side.unknown
 
 
 def input_evidence(run: SourceRun, selections: Sequence[UnitSelection], new_labels: list[str]) -> list[Evidence]:

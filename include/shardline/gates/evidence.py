@@ -23,6 +23,8 @@ class Tally:
     unknown: int = 0
     truncated: int = 0
     too_long: int = 0
+    known_by_side: Counter[str] = field(default_factory=Counter)
+    unknown_by_side: Counter[str] = field(default_factory=Counter)
 
 
 class NewLabels(NamedTuple):

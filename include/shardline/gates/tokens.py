@@ -27,7 +27,16 @@ def truncated(evidence: Evidence, limit: float) -> Finding | None:
 
 
 def unknown(evidence: Evidence, limit: float) -> Finding | None:
-    if evidence.new.examples < ENOUGH_ROWS or not evidence.new.tokens:
+    """Inputs and outputs are judged apart, since long inputs would hide outputs that are wholly unknown."""
+    new = evidence.new
+    if new.examples < ENOUGH_ROWS or not new.tokens:
         return None
-    share = evidence.new.unknown / evidence.new.tokens
-    return Finding(share <= limit, f"{share:.1%} of new tokens are unknown to the tokenizer")
+    shares = {
+        f"the new {side}s' tokens": lost / max(lost + new.known_by_side[side], 1)
+        for side, lost in new.unknown_by_side.items()
+    } or {"new tokens": new.unknown / new.tokens}
+    worst = max(shares, key=shares.__getitem__)
+    text = f"{shares[worst]:.1%} of {worst} are unknown to the tokenizer"
+    if shares[worst] <= limit:
+        return Finding(True, text)
+    return Finding(False, f"{text}. If the text is as it should be, set tokenizer.name to a model that can spell it")

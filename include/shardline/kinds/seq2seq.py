@@ -70,12 +70,16 @@ class Seq2SeqKind(Kind):
             return pa.chunked_array([_reframed(chunk, reference, frame, limit) for chunk in ids.chunks], ids.type)
 
         own_frame, output_length = _frame_of(reference), self._task.max_output_length or context.max_length
-        return pa.table(
+        table = pa.table(
             {
                 "input_ids": side(input_name, own_frame, context.max_length),
                 "labels": side(output_name, context.tokenizer.target_frame, output_length),
             }
         )
+        if (unknown_id := context.tokenizer.unknown_id) is not None:
+            for column, name in zip(table.column_names, self.dedupe_columns, strict=True):
+                context.encoder.unknown_runs.measure(column, rows[name], table[column], unknown_id)
+        return table
 
 
 def _frame_of(reference: Reference) -> Frame:

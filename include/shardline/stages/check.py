@@ -251,9 +251,12 @@ def _notices(weights: ClassWeights | None, kernels_trusted: bool, units: list[Un
         untrained := [repr(n) for n, rows in zip(weights.labels, weights.counts["train"], strict=True) if not rows]
     ):
         notices.append(f"No training row, and so weight 0, for {some(untrained)}.")
-    cut, examples = sum(unit.tokens.truncated for unit in units), sum(unit.tokens.examples for unit in units)
-    if cut > examples / 4:
-        notices.append(f"{cut / examples:.0%} of the examples reach tokenizer.max_length, where they are cut.")
+    examples = sum(unit.tokens.examples for unit in units)
+    sides = [{name: side.truncated for name, side in unit.tokens.sides.items()} for unit in units]
+    for name, cut in (_total(sides) or {"example": sum(unit.tokens.truncated for unit in units)}).items():
+        if cut > examples / 4:
+            key = "task.max_output_length" if name == "output" else "tokenizer.max_length"
+            notices.append(f"{cut / examples:.0%} of the {name}s reach {key}, where they are cut.")
     if (too_long := sum(unit.rows.set_aside.get(Reason.OVER_MAX_LENGTH, 0) for unit in units)) > examples / 20:
         notices.append(f"{too_long:,} examples are set aside as longer than tokenizer.max_length.")
     return notices

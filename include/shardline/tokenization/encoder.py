@@ -22,6 +22,7 @@ from shardline.tokenization.kernels.layout import REFUSED
 from shardline.tokenization.reference import Reference, batches_of, row_bytes, rows_of
 from shardline.tokenization.special_tokens import SpelledTokens
 from shardline.tokenization.tables import NoKernel
+from shardline.tokenization.unknown_runs import UnknownRuns
 
 REFERENCE = "reference"
 NO_LIMIT = 1 << 40
@@ -52,6 +53,7 @@ class Encoder:
         self.reference = reference
         self.rows_by_engine: Counter[str] = Counter()
         self.spelled = SpelledTokens(reference.unparsed)
+        self.unknown_runs = UnknownRuns(reference.tokenizer)
         self._engine = engine
         self._template = template_of(reference) if engine else None
         self._lock = Lock()

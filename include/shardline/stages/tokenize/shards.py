@@ -83,7 +83,7 @@ class ShardWriter:
             shards=[shard.result() for shard in shards],
             rejects=stored_rejects,
             set_aside=count_reasons(rejects),
-            tokens=token_stats(all_examples, plan, encoder.spelled),
+            tokens=token_stats(all_examples, plan, encoder),
             engines=+encoder.rows_by_engine,
             identities=identities,
             encoding=keys.encoding_key(plan) if path else None,
