@@ -43,6 +43,15 @@ def test_ids_are_the_library_s_and_an_input_stays_in_one_split(project, with_ker
     assert sorted(project.rejects()) == [(41, "duplicate"), (42, "missing_text")]
 
 
+@pytest.mark.parametrize("parsed", [False, ["<extra_id_1>"]])
+def test_sentinels_get_the_library_s_ids(project, with_kernels, parsed):
+    rows = [{"input": "a <extra_id_0> lamp</s>", "output": "<extra_id_0> broken <extra_id_1>"}]
+    prepared(project).write("a.jsonl", rows).set(split={"ratios": {"train": 1}})
+    project.set(tokenizer={"parse_special_tokens": parsed}).build()
+    assert_exact(project, auto_tokenizer(T5), (16, 16))
+    assert project.version().manifest.engines == {"cpu": 2}
+
+
 def test_t5_takes_a_step_on_the_library_s_own_batches(project):
     prepared(project, max_output_length=24).build()
     tokenizer, data = auto_tokenizer(T5), shardline.load(project.out, split="train")

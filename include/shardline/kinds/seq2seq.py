@@ -54,6 +54,7 @@ class Seq2SeqKind(Kind):
         return Framing(
             max_length=max(max_length, output_text + tokenizer.specials["single"]),
             parse_special_tokens=self._parsed_tokens,
+            parse_pieces=True,
             truncation_side=tokenizer.truncation_side,
         )
 

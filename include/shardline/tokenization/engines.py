@@ -23,7 +23,7 @@ def kernel_tables(definition: str, reference: "Reference") -> "Tables":
     from shardline.tokenization.tables import tables_for
 
     template_of(reference)
-    return tables_for(definition, reference.framing.parse_special_tokens)
+    return tables_for(definition, reference.parsed)
 
 
 def choose_engine(

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, processors
 
 from shardline.jit import Array
 from shardline.tokenization.long_texts import leading_ids
-from shardline.tokenization.special_tokens import Parsed, load_tokenizer, unparsed_tokens
+from shardline.tokenization.special_tokens import Parsed, load_tokenizer, unparsed_tokens, with_pieces
 
 _BYTES_AT_ONCE = 1 << 19  # an Encoding takes about a hundred bytes a token
 
@@ -33,12 +33,17 @@ class Framing(NamedTuple):
     """Opens a text that starts by spelling it."""
     separator: int | None = None
     """Stands between the texts of a pair, unless the tokenizer puts a token there itself."""
+    parse_pieces: bool = False
+    """Also parse the special tokens that are pieces of the vocabulary, and so would never be letters."""
 
 
 class Reference:
     def __init__(self, definition: str, framing: Framing) -> None:
         self.framing = framing
-        self.tokenizer = load_tokenizer(definition, framing.parse_special_tokens)
+        self.parsed = framing.parse_special_tokens
+        if framing.parse_pieces:
+            self.parsed = with_pieces(definition, self.parsed)
+        self.tokenizer = load_tokenizer(definition, self.parsed)
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
         self.unparsed = unparsed_tokens(self.tokenizer)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +37,19 @@ def unparsed_tokens(tokenizer: Tokenizer) -> list[str]:
         for number, token in tokenizer.get_added_tokens_decoder().items()
         if token.special and number not in tokenizer.encode(token.content, add_special_tokens=False).ids
     ]
+
+
+@lru_cache(1)
+def with_pieces(definition: str, parsed: Parsed) -> Parsed:
+    """Those too that become their ids anyway, as T5's sentinels do. Unparsed, each would get a stray space before it."""
+    if parsed is True:
+        return True
+    tokenizer = load_tokenizer(definition, False)
+    tokenizer.no_padding()
+    specials = {token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special}
+    if not (letters := set(unparsed_tokens(tokenizer)).difference(parsed or ())):
+        return True
+    return tuple(sorted((specials - letters).union(parsed or ()))) or False
 
 
 def pattern_for(tokens: Iterable[str]) -> str:
