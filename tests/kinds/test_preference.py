@@ -142,6 +142,9 @@ def test_kto_takes_unpaired_rows(project):
     kto = trainer_of(KTOTrainer, KTOConfig, rows, project.folder)
     assert sorted(row["prompt_ids"] + row["completion_ids"] for row in kto.train_dataset) == sorted(rows["input_ids"])
     assert kto.train().training_loss > 0
+    for config in (DPOConfig, RewardConfig):
+        with pytest.raises(shardline.errors.DatasetError, match=f"{config.__name__} needs a chosen.*KTOTrainer"):
+            shardline.for_trainer(project.out, settings(config, project.folder))
 
 
 def test_unpaired_files_are_refused_with_the_keys_that_read_them(project):

@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 import torch
 import transformers
@@ -66,6 +68,22 @@ def test_t5_takes_a_step_on_the_library_s_own_batches(project):
     assert transformers.Seq2SeqTrainer(model, args, collator, data).train().training_loss > 0
     assert not torch.equal(before, model.shared.weight)
     assert [each.column for each in preview_rows(load_spec(project.spec_path()), 1).examples] == ["input_ids", "labels"]
+
+
+@pytest.mark.parametrize("family", ["t5", "bart", "mbart", "m2m_100"])
+def test_the_decoder_reads_the_output_under_label_smoothing(project, family):
+    prepared(project).build()
+    sizes = {"d_model": 4, "vocab_size": 32128, "pad_token_id": 0, "decoder_start_token_id": 2}
+    for part in ("layers", "attention_heads", "ffn_dim"):
+        sizes |= {f"encoder_{part}": 1, f"decoder_{part}": 1}
+    sizes |= {"d_kv": 2, "d_ff": 4, "num_layers": 1, "num_heads": 1}
+    model = transformers.AutoModelForSeq2SeqLM.from_config(transformers.AutoConfig.for_model(family, **sizes)).eval()
+    args = transformers.Seq2SeqTrainingArguments(project.folder / "run", use_cpu=True, label_smoothing_factor=0.1)
+    trainer = transformers.Seq2SeqTrainer(model, **shardline.for_trainer(project.out, args))
+    assert len(sent := pickle.dumps(trainer.data_collator)) < 50_000  # no weights go to a worker
+    batch = pickle.loads(sent)(shardline.load(project.out, split="train").to_list()[:4])
+    expected = model(**{name: batch[name] for name in ("input_ids", "attention_mask", "labels")}).logits
+    assert torch.equal(trainer.compute_loss(model, batch, return_outputs=True)[1].logits, expected)
 
 
 @pytest.mark.parametrize(("side", "other"), [("input", "output"), ("output", "input")])

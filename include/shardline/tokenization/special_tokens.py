@@ -41,7 +41,7 @@ def unparsed_tokens(tokenizer: Tokenizer) -> list[str]:
 
 @lru_cache(1)
 def with_pieces(definition: str, parsed: Parsed) -> Parsed:
-    """Those too that become their ids anyway, as T5's sentinels do. Unparsed, each would get a stray space before it."""
+    """Those too that become their ids anyway, as T5's sentinels do. Unparsed, each gets a stray space before it."""
     if parsed is True:
         return True
     tokenizer = load_tokenizer(definition, False)

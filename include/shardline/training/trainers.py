@@ -12,6 +12,7 @@ from shardline.catalog.version import Version
 from shardline.errors import DatasetError
 from shardline.training.collators import Collator
 from shardline.training.dataset import load
+from shardline.training.decoder_inputs import DecoderInputs
 from shardline.training.epoch_rows import EpochRows
 from shardline.training.exporting import write_tokenizer
 from shardline.training.loss import weighted_loss
@@ -31,6 +32,7 @@ _TRL_SETTINGS = {
     "assistant_only_loss": False,  # the labels say what is trained
     "dataset_kwargs": {"skip_prepare_dataset": True},
 }
+_CONFIGS_FOR_PAIRS = ("DPOConfig", "RewardConfig", "CPOConfig", "ORPOConfig")
 
 
 def for_trainer(
@@ -46,6 +48,7 @@ def for_trainer(
     For preference data, those of TRL's DPO, KTO or reward trainer, if `args` is its config.
     """
     opened = open_for_all_ranks(uri, version)
+    _require_pairs_if_compared(opened, args)
     if opened.manifest.columns_of("untokenized") and hasattr(args, "dataset_num_proc"):
         return _for_own_batching(uri, opened, args)
     vars(args).update(_SETTINGS | (_TRL_SETTINGS if hasattr(args, "dataset_kwargs") else {}))
@@ -57,18 +60,32 @@ def for_trainer(
     windows = Windows(opened, "train", Wanted(resample, mix))
     steps |= {"repeats of its sources": windows.repeats} if windows.repeats else {}
     steps["rows a step"] = rank_rows * world * args.gradient_accumulation_steps
-    arguments = {
+    arguments: dict[str, Any] = {
         "args": args,
         "train_dataset": EpochRows(windows, seed, rank_rows, world, args.dataloader_drop_last),
         "data_collator": Collator.of(opened, multiple if isinstance(multiple, int) else 1),
         "processing_class": _tokenizer_of(opened),
         "callbacks": [SameData(steps, opened.manifest.tokenizer.vocabulary_size)],
     }
+    if any(column.role == "targets" for column in opened.manifest.sequences):
+        collator = DecoderInputs(arguments["data_collator"], required=bool(args.label_smoothing_factor))
+        arguments["data_collator"] = collator
+        arguments["callbacks"].append(collator)
     if "validation" in opened.manifest.splits:
         arguments["eval_dataset"] = load(uri, opened.id, split="validation")
     if opened.manifest.class_weights:
         arguments["compute_loss_func"] = weighted_loss(opened, resample)
     return arguments
+
+
+def _require_pairs_if_compared(version: Version, args: Any) -> None:
+    config = next((each.__name__ for each in type(args).__mro__ if each.__name__ in _CONFIGS_FOR_PAIRS), None)
+    if config and all(column.name != "chosen" for column in version.manifest.columns_of("untokenized")):
+        raise DatasetError(
+            f"The trainer of {config} needs a chosen and a rejected answer in each row, and {version.manifest.name} "
+            "has no such pairs. For answers with a true or false label, use KTOTrainer with a KTOConfig. "
+            "For pairs, build with task.kind preference, task.chosen and task.rejected."
+        )
 
 
 def _for_own_batching(uri: str | os.PathLike[str], version: Version, args: Any) -> dict[str, Any]:
