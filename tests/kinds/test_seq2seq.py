@@ -1,12 +1,15 @@
 import pickle
 
+import pandas as pd
 import pytest
 import torch
 import transformers
+import yaml
 
 import shardline
+from shardline.commands.init import guess_spec
 from shardline.commands.preview import preview_rows
-from shardline.errors import GateError, SpecError
+from shardline.errors import GateError, InputError, SpecError
 from shardline.kinds.guessing import guess_task
 from shardline.spec import load_spec
 from shardline.stages.plan import max_length_of
@@ -80,7 +83,8 @@ def test_the_decoder_reads_the_output_under_label_smoothing(project, family):
     model = transformers.AutoModelForSeq2SeqLM.from_config(transformers.AutoConfig.for_model(family, **sizes)).eval()
     args = transformers.Seq2SeqTrainingArguments(project.folder / "run", use_cpu=True, label_smoothing_factor=0.1)
     trainer = transformers.Seq2SeqTrainer(model, **shardline.for_trainer(project.out, args))
-    assert len(sent := pickle.dumps(trainer.data_collator)) < 50_000  # no weights go to a worker
+    sent = pickle.dumps(trainer.data_collator)
+    assert len(sent) < 50_000  # no weights go to a worker
     batch = pickle.loads(sent)(shardline.load(project.out, split="train").to_list()[:4])
     expected = model(**{name: batch[name] for name in ("input_ids", "attention_mask", "labels")}).logits
     assert torch.equal(trainer.compute_loss(model, batch, return_outputs=True)[1].logits, expected)
@@ -161,3 +165,38 @@ def test_what_cannot_work_is_refused(project, name, task, message):
 def test_it_is_guessed(names, kind):
     sample = {name: [row["text"] for row in make_rows(20, seed)] for seed, name in enumerate(names)}
     assert list(guess_task(sample, {}).values()) == [kind, *names]
+
+
+def guessed(project, name, **columns):
+    frame, path = pd.DataFrame(columns), project.folder / name
+    frame.to_parquet(path) if name.endswith("parquet") else frame.to_csv(path, index=False)
+    return yaml.safe_load(guess_spec(str(path), "example", project.folder))
+
+
+@pytest.mark.parametrize(
+    ("word", "column", "name"),
+    [
+        ("größer", "target", T5),
+        ("谢谢", "target", "facebook/bart-base"),
+        ("año", "target", "facebook/bart-base"),
+        ("f() {}", "target", "facebook/bart-base"),
+        ("año", "text", "distilbert/distilbert-base-uncased"),
+        ("ขอบคุณ" * 3, "text", "FacebookAI/xlm-roberta-base"),
+    ],
+)
+def test_init_chooses_a_tokenizer_that_spells_the_sample(project, word, column, name):
+    texts = [row["text"] for row in make_rows(20)]
+    other = {"source": texts} if column == "target" else {"label": ["a", "b"] * 10}
+    spec = guessed(project, "a.csv", **other, **{column: [f"{word} {text}" for text in texts]})
+    assert spec["tokenizer"]["name"] == name
+
+
+def test_init_never_takes_objects_for_texts(project):
+    texts = [row["text"] for row in make_rows(20)]
+    pairs = [{"de": text, "en": text[::-1]} for text in texts]
+    task = guessed(project, "a.parquet", translation=pairs)["task"]
+    assert task == {"kind": "seq2seq", "input": "translation.de", "output": "translation.en"}
+    assert guessed(project, "a.csv", meta=pairs, body=texts)["task"] == {"kind": "text", "text": "body"}
+    for name in ("translation", "pair"):
+        with pytest.raises(InputError, match=rf"a\.csv: The column '{name}' holds objects.*JSON Lines.*{name}\.de"):
+            guessed(project, "a.csv", id=range(20), **{name: pairs})

@@ -1,14 +1,17 @@
 """Which kind of task a sample of records is for. A kind that is not guessed can still be written by hand."""
 
 import re
+from collections.abc import Sequence
 from statistics import mean
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from shardline.errors import InputError
 from shardline.formats.records import MESSAGE_LIST
 from shardline.kinds.chat.conversations import read_conversation
+from shardline.kinds.chat.literals import parse_literal
 from shardline.kinds.preference.guessing import guess_preference
 from shardline.kinds.tagging.guessing import guess_tagging
 from shardline.labels.numbers import read_numbers
@@ -32,6 +35,11 @@ _NO_CLASSES = (
     ".*(date|day|dt|month|year|hour|time|split|set|lang|language|locale|region|country|source|domain|site|tenant"
     "|shard|bucket|batch|dump|version|run|env|id)"
 )
+
+_LATIN = re.compile(r"[\x00-\u024f\u1e00-\u1eff]|\W")
+"""With punctuation and symbols: what English BERTs are left to spell."""
+_IN_T5 = re.compile(r"[^<\\^`{}~\x7f-\U0010ffff]|[\s£«®°»ÉÎÜßàáâäçèéêîóôöùûüăşţșț\u2013—\u2018\u2019“”„•€…]")
+_MOST_UNSPELT_BY_BERT, _MOST_UNSPELT_BY_T5 = 0.05, 0.002
 
 Sample = dict[str, list[str]]
 """Some cells of each column."""
@@ -75,7 +83,7 @@ def guess_task(sample: Sample, folders: Sample) -> dict[str, Any]:
     classes = [name for name in partitions if not _named(_NO_CLASSES, [name]) and not folders[name][0][0].isdigit()]
     scores = [name for name in varied if _named(f"{_SCORE}|{_LABEL}", [name]) and _are_scores(name, sample[name])]
     label = _named(_LABEL, varied + partitions) or next(iter(scores + repeats + classes), None)
-    longest = sorted((name for name in sample if name != label), key=lambda name: -size[name])
+    longest = _without_objects(sorted((name for name in sample if name != label), key=lambda name: -size[name]), sample)
     if not (label and longest):
         return {"kind": "text", "text": longest[0] if longest else label}
     sentences = [name for name in sample if name in longest[:2] and mean(cell.count(" ") for cell in sample[name]) >= 3]
@@ -101,7 +109,32 @@ def _sides(names: list[str], sample: Sample) -> list[str]:
 
 
 def _is_text(cell: str) -> bool:
-    return not cell.startswith("[") and any(map(str.isalpha, cell))
+    return not cell.startswith("[") and any(map(str.isalpha, cell)) and not _fields_of(cell)
+
+
+def _fields_of(cell: str) -> list[str]:
+    """The keys of an object in JSON, or as pandas writes it to CSV."""
+    try:
+        found = parse_literal(cell) if cell.startswith("{") else None
+    except ValueError:
+        return []
+    return list(found) if isinstance(found, dict) else []
+
+
+def _without_objects(names: list[str], sample: Sample) -> list[str]:
+    """The columns that may be the text. Refuses where that seems to lie inside an object."""
+    objects = [name for name in names if all(map(_fields_of, sample[name][:20]))]
+    others = [name for name in names if name not in objects]
+    has_prose = any(mean(map(len, sample[name])) >= 20 and any(" " in each for each in sample[name]) for name in others)
+    if name := _named("translation", objects) or (
+        names[0] if objects and names[0] in objects and not has_prose else None
+    ):
+        raise InputError(
+            f"The column {name!r} holds objects, which are no text to train on. Save the data as JSON Lines, or with a "
+            f"column for each field (in pandas, json_normalize), so that a spec can name {name}."
+            f"{_fields_of(sample[name][0])[0]}."
+        )
+    return others
 
 
 def _are_scores(name: str, cells: list[str]) -> bool:
@@ -119,15 +152,28 @@ def _have_commas(cells: list[str]) -> bool:
     return bool(readings.not_by(".").sum() > readings.not_by(",").sum())
 
 
-def guess_tokenizer(task: dict[str, Any]) -> tuple[str, int]:
-    """A small model that suits the task, and a `max_length`."""
-    if task["kind"] in ("classification", "regression"):
-        return "distilbert/distilbert-base-uncased", 128
-    if task["kind"] == "seq2seq":
-        return "google-t5/t5-small", 512
+def sampled_texts(task: dict[str, Any], sample: Sample) -> list[str]:
+    """For each column that the task tokenizes, some of its cells end to end."""
+    named = (task.get(key, key) for key in ("text", "input", "output", "tokens"))
+    names = (name for each in named for name in (each if isinstance(each, list) else [each]))
+    return ["".join(cell[:200] for cell in sample[name]) for name in names if name in sample]
+
+
+def guess_tokenizer(task: dict[str, Any], texts: Sequence[str]) -> tuple[str, int]:
+    """A small model that suits the task and can spell the texts, and a `max_length`."""
+
+    def spells(known: re.Pattern[str], most_left: float) -> bool:
+        return all(len(known.sub("", text)) <= most_left * len(text) for text in texts)
+
+    if task["kind"] == "seq2seq":  # BART's tokens go down to bytes
+        return "google-t5/t5-small" if spells(_IN_T5, _MOST_UNSPELT_BY_T5) else "facebook/bart-base", 512
+    if task["kind"] not in ("classification", "regression", "token_classification"):
+        return "HuggingFaceTB/SmolLM2-135M-Instruct", 2048
+    if not spells(_LATIN, _MOST_UNSPELT_BY_BERT):
+        return "FacebookAI/xlm-roberta-base", 128
     if task["kind"] == "token_classification":  # capitals tell names
         return "google-bert/bert-base-cased", 128
-    return "HuggingFaceTB/SmolLM2-135M-Instruct", 2048
+    return "distilbert/distilbert-base-uncased", 128
 
 
 def fit_together(tasks: list[dict[str, Any]]) -> bool:

@@ -21,7 +21,8 @@ def guess_spec(uri: str, name: str, folder: Path) -> str:
     else:
         draft = draft_source(uri, spelt)
         lines = ["source:", *(f"  {line}" for line in draft.source), *draft.task_lines]
-    name_of_tokenizer, max_length = guess_tokenizer(draft.task)
+    texts = [text for each in mix.values() or [draft] for text in each.texts]
+    name_of_tokenizer, max_length = guess_tokenizer(draft.task, texts)
     return "\n".join(
         [
             "# A first draft. Check each guess, then try it with `shardline preview` and `shardline build`.",

@@ -12,7 +12,7 @@ from shardline.commands.proposing.sampling import FileSample, sample_file
 from shardline.commands.proposing.yaml_text import as_yaml
 from shardline.errors import InputError
 from shardline.formats.partitions import partitions_of
-from shardline.kinds.guessing import Sample, guess_task
+from shardline.kinds.guessing import Sample, guess_task, sampled_texts
 from shardline.spec.layout import Layout
 from shardline.storage.listing import ListedFile, list_source
 from shardline.storage.sidecars import NotData
@@ -27,6 +27,7 @@ class Draft(NamedTuple):
     task: dict[str, Any]
     columns: str
     """What the files have, for a comment."""
+    texts: list[str]
 
     @property
     def task_lines(self) -> list[str]:
@@ -39,7 +40,11 @@ class Draft(NamedTuple):
 def draft_source(uri: str, spelt: Callable[[str], str]) -> Draft:
     source, sample, folders = _source(uri, spelt)
     in_folders = f", and their folders {as_yaml(list(folders))}" if folders else ""
-    return Draft(source, guess_task(sample, folders), f"the files have {as_yaml(list(sample))}{in_folders}")
+    try:
+        task = guess_task(sample, folders)
+    except InputError as error:
+        raise InputError(f"{uri}: {error}") from None
+    return Draft(source, task, f"the files have {as_yaml(list(sample))}{in_folders}", sampled_texts(task, sample))
 
 
 def _source(uri: str, spelt: Callable[[str], str]) -> tuple[list[str], Sample, Sample]:

@@ -43,6 +43,10 @@ def sample_file(file: ListedFile, layout: Layout, rare_names: Iterable[str] = ()
             structs = ((name, each[name]) for each in sample.records[:50] for name in _ENVELOPE if name in each)
             paths = [path for name, cell in structs for path in field_paths(json.loads(cell), f"{name}.")]
             return _read(file, layout, ["op", *dict.fromkeys(paths)], ())
+    if suffix_of(file.uri) == "parquet" and "translation" in sample.names:  # a struct with a field for each language
+        with suppress(ValueError, AttributeError, KeyError):
+            paths = list(field_paths(json.loads(sample.records[0]["translation"]), "translation."))
+            return _read(file, layout, [*paths, *(name for name in names if name != "translation")], rare_names)
     return sample
 
 
