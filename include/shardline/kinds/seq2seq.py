@@ -70,7 +70,7 @@ class Seq2SeqKind(Kind):
                 return ids
             return pa.chunked_array([_reframed(chunk, reference, frame, limit) for chunk in ids.chunks], ids.type)
 
-        own_frame, output_length = _frame_of(reference), self._task.max_output_length or context.max_length
+        own_frame, output_length = reference.frame_ids, self._task.max_output_length or context.max_length
         table = pa.table(
             {
                 "input_ids": side(input_name, own_frame, context.max_length),
@@ -81,11 +81,6 @@ class Seq2SeqKind(Kind):
             for column, name in zip(table.column_names, self.dedupe_columns, strict=True):
                 context.encoder.unknown_runs.measure(column, rows[name], table[column], unknown_id)
         return table
-
-
-def _frame_of(reference: Reference) -> Frame:
-    ids = reference.tokenizer.encode("").ids
-    return ids[: reference.frame[0]], ids[reference.frame[0] :]
 
 
 def _reframed(rows: pa.ListArray, reference: Reference, frame: Frame, limit: int) -> pa.ListArray:

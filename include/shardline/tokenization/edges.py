@@ -29,9 +29,8 @@ class Edges(NamedTuple):
 
     @classmethod
     def of(cls, reference: Reference) -> Self:
-        tokenizer, framing, (before, after) = reference.tokenizer, reference.framing, reference.frame
-        ids = tokenizer.encode("a", add_special_tokens=framing.add_special_tokens).ids
-        starts, ends = (list(map(tokenizer.id_to_token, part)) for part in (ids[:before], ids[len(ids) - after :]))
+        tokenizer, framing = reference.tokenizer, reference.framing
+        starts, ends = (list(map(tokenizer.id_to_token, part)) for part in reference.frame_ids)
         if framing.end_token is None:  # a classifier's text stays as it is, unless parsing would double a token
             parsed = [*starts, *ends] if framing.parse_special_tokens is True else framing.parse_special_tokens or ()
             return cls([each for each in starts if each in parsed], [each for each in ends if each in parsed])

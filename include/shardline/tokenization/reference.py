@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers import Tokenizer, processors
 
+from shardline.catalog.manifest import Frame
 from shardline.jit import Array
 from shardline.tokenization.long_texts import leading_ids
 from shardline.tokenization.special_tokens import Parsed, load_tokenizer, unparsed_tokens, with_pieces
@@ -48,15 +49,14 @@ class Reference:
         self.tokenizer.no_truncation()
         self.unparsed = unparsed_tokens(self.tokenizer)
         """The special tokens that stay letters where content spells them."""
-        probe = self.tokenizer.encode("a", add_special_tokens=framing.add_special_tokens)
-        mask = [*probe.special_tokens_mask, 0]
-        self.frame = mask.index(0), [*probe.special_tokens_mask[::-1], 0].index(0)
+        before, after = frame_of(self.tokenizer) if framing.add_special_tokens else ([], [])
+        if framing.end_token is not None and not after:
+            after = [framing.end_token]
+            pieces = _template_pieces(self.tokenizer, before=before, end=after)
+            self.tokenizer.post_processor = processors.TemplateProcessing("before $A end", special_tokens=pieces)
+        self.frame_ids: Frame = before, after
+        self.frame = len(before), len(after)
         """How many special tokens come before a single text, and after it."""
-        if framing.end_token is not None and not self.frame[1]:
-            before = {"id": "before", "ids": probe.ids[: self.frame[0]], "tokens": probe.tokens[: self.frame[0]]}
-            end = {"id": "end", "ids": [framing.end_token], "tokens": [self.tokenizer.id_to_token(framing.end_token)]}
-            self.tokenizer.post_processor = processors.TemplateProcessing("before $A end", special_tokens=[before, end])
-            self.frame = self.frame[0], 1
         if framing.separator is not None:
             _separate_pairs(self.tokenizer, framing.separator)
         if framing.max_length:
@@ -91,6 +91,17 @@ class Reference:
         return rows_of(offsets, ids, np.fromiter(types, np.int8) if self.framing.token_types else None)
 
 
+def frame_of(tokenizer: Tokenizer) -> Frame:
+    """The special tokens that a tokenizer puts before a single text, and after it."""
+    probe = tokenizer.encode("a")
+    before, after = ([*mask, 0].index(0) for mask in (probe.special_tokens_mask, probe.special_tokens_mask[::-1]))
+    return probe.ids[:before], probe.ids[len(probe.ids) - after :]
+
+
+def _template_pieces(tokenizer: Tokenizer, **pieces: list[int]) -> list[dict[str, object]]:
+    return [{"id": name, "ids": ids, "tokens": list(map(tokenizer.id_to_token, ids))} for name, ids in pieces.items()]
+
+
 def _separate_pairs(tokenizer: Tokenizer, separator: int) -> None:
     """In the template, where truncation leaves room for it and the kernels find it."""
     probe = tokenizer.encode("a", "b")
@@ -98,12 +109,12 @@ def _separate_pairs(tokenizer: Tokenizer, separator: int) -> None:
     start, stop = places[0], places[-1] + 1
     if stop - start > len(places):
         return
-    pieces = {"before": probe.ids[:start], "between": [separator], "after": probe.ids[stop:]}
+    pieces = _template_pieces(tokenizer, before=probe.ids[:start], between=[separator], after=probe.ids[stop:])
     first, second = probe.type_ids[start], probe.type_ids[stop - 1]
     tokenizer.post_processor = processors.TemplateProcessing(
         "before $A after",
         f"before:{first} $A:{first} between:{first} $B:{second} after:{second}",
-        [{"id": name, "ids": ids, "tokens": list(map(tokenizer.id_to_token, ids))} for name, ids in pieces.items()],
+        pieces,
     )
 
 

@@ -7,6 +7,7 @@ from shardline.errors import SpecError
 from shardline.jit import Array, at, kernel
 from shardline.kinds.base import EncodeContext
 from shardline.tokenization.edges import prefixed
+from shardline.tokenization.reference import frame_of
 
 
 class TextFrame:
@@ -14,10 +15,9 @@ class TextFrame:
 
     def __init__(self, context: EncodeContext) -> None:
         tokenizer, self._facts = context.encoder.reference.tokenizer, context.tokenizer
-        probe = tokenizer.encode("a", add_special_tokens=True)
-        self._opening = probe.ids[: probe.special_tokens_mask.index(0)]
+        self._opening, closing = frame_of(tokenizer)
         self.start = self._facts.special_tokens.get("bos_token", [""])[0]
-        self._end = probe.tokens[-1] if probe.special_tokens_mask[-1] else None
+        self._end = tokenizer.id_to_token(closing[-1]) if closing else None
 
     @property
     def end(self) -> str:

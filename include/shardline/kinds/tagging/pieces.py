@@ -17,7 +17,7 @@ from shardline.formats.lists import bounds_of
 from shardline.jit import Array, at, kernel, put, scratch
 from shardline.spec.shard_schema import IGNORED
 from shardline.tokenization.encoder import REFERENCE, Encoder, KernelMismatch, with_rows
-from shardline.tokenization.reference import Reference
+from shardline.tokenization.reference import Reference, frame_of
 from shardline.tokenization.special_tokens import pattern_for
 
 _ROWS_PER_SAMPLE = 1000
@@ -83,10 +83,8 @@ def _for_words(reference: Reference) -> Tokenizer:
     return spacing
 
 
-def _frame_of(tokenizer: Tokenizer) -> tuple[Array, Array]:
-    probe = tokenizer.encode(["a"], is_pretokenized=True)
-    ids, start = np.array(probe.ids, np.int32), probe.word_ids.index(0)
-    return ids[:start], ids[start + probe.word_ids.count(0) :]
+def _frame_of(tokenizer: Tokenizer) -> list[Array]:
+    return [np.array(ids, np.int32) for ids in frame_of(tokenizer)]
 
 
 def _encoded(words: pa.Array, encoder: Encoder, tokenizer: Tokenizer) -> pa.ListArray:
