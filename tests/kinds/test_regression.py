@@ -1,9 +1,11 @@
 import random
 from collections import Counter
 from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 from transformers import DataCollatorWithPadding, Trainer, TrainingArguments
@@ -89,6 +91,25 @@ def test_a_decimal_comma_is_read_rightly_or_refused(project):
         project.write("c.csv", labelled(["1.125", "2.5"], seed=2)).build()
 
 
+@pytest.mark.parametrize("other", ["2.884.000", "850"])
+def test_points_between_thousands_are_read_rightly_or_refused(project, other):
+    project.write("a.csv", labelled([*(f"{number}.500" for number in range(1, 21)), other]))
+    with pytest.raises(InputError, match=r'a\.csv, line .* between thousands.*task\.decimal_mark to ","'):
+        project.build()
+    project.set(task={"decimal_mark": ","}).build()
+    assert values(project) == sorted([*range(1500, 21_000, 1000), int(other.replace(".", ""))])
+
+
+@pytest.mark.parametrize("mark", [",", None])
+def test_typed_numbers_do_not_go_by_the_mark(project, mark):
+    numbers = [2, *(number + 0.125 for number in range(-10, 11) if number not in (-1, 0)), 11.125, 12.125]
+    project.write("a.jsonl", labelled([*numbers, 9.999]))
+    for seed, label in enumerate([1.625, Decimal("2.375")], 1):
+        pq.write_table(pa.Table.from_pylist(labelled([label], seed)), f"{project.raw}/{seed}.parquet")
+    project.set(task={"decimal_mark": mark, "unlabelled": [9.999]}).build()
+    assert values(project) == sorted([*numbers, 1.625, 2.375])
+
+
 @pytest.mark.parametrize(("rule", "kept"), [("last", [3]), ("first", [1]), ("majority", [2]), ("drop", [])])
 def test_repeats_follow_on_conflict(project, rule, kept):
     rows = [{"text": "one", "label": label} for label in (1, "2.0", 2, 3)]
@@ -120,6 +141,30 @@ def test_a_changed_scale_fails_even_in_a_late_file(project):
     project.write_day(2, labelled([rng.uniform(0, 100) for _ in range(60)], 3), "late.jsonl")
     with pytest.raises(GateError, match=r"max_label_drift \(0.4\), 2026-01-02: values drifted"):
         project.build()
+
+
+def test_hidden_test_labels_are_not_published_as_values(project):
+    project.write("train.jsonl", labelled(scores := [0, 0.5, 1.25, 3, 5])).write("test.jsonl", labelled([-1.0] * 3, 1))
+    with pytest.raises(GateError, match=r"3 rows with the label -1,.*task\.unlabelled"):
+        project.build()
+    project.set(task={"unlabelled": -1}).build()
+    assert values(project) == scores
+
+
+@pytest.mark.parametrize(
+    ("new", "recent", "passes"),
+    [
+        ([-999, *range(9)], [], False),
+        ([-1] * 10 + [1, 2, 3, 4, 5], [], False),
+        ([-1, *range(9)], [], True),
+        ([-1, 0, 1] * 9, [], True),
+        ([-1, -0.5, 0, 0.25, 0.5, 0.75, 1], [], True),
+        ([-999, *range(9)], [-999], True),
+    ],
+)
+def test_a_stand_in_is_told_from_a_value(new, recent, passes):
+    finding = drift(Evidence(date.min, values=Values(Counter(new), Counter(recent), 0)), 0.4)
+    assert (finding is None) == passes
 
 
 def test_a_snapshot_s_summary_forgets_the_rows_that_went(project):

@@ -54,6 +54,7 @@ class Seq2SeqKind(Kind):
         return Framing(
             max_length=max(max_length, output_text + tokenizer.specials["single"]),
             parse_special_tokens=self._parsed_tokens,
+            parse_pieces=True,
             truncation_side=tokenizer.truncation_side,
         )
 
@@ -69,18 +70,17 @@ class Seq2SeqKind(Kind):
                 return ids
             return pa.chunked_array([_reframed(chunk, reference, frame, limit) for chunk in ids.chunks], ids.type)
 
-        own_frame, output_length = _frame_of(reference), self._task.max_output_length or context.max_length
-        return pa.table(
+        own_frame, output_length = reference.frame_ids, self._task.max_output_length or context.max_length
+        table = pa.table(
             {
                 "input_ids": side(input_name, own_frame, context.max_length),
                 "labels": side(output_name, context.tokenizer.target_frame, output_length),
             }
         )
-
-
-def _frame_of(reference: Reference) -> Frame:
-    ids = reference.tokenizer.encode("").ids
-    return ids[: reference.frame[0]], ids[reference.frame[0] :]
+        if (unknown_id := context.tokenizer.unknown_id) is not None:
+            for column, name in zip(table.column_names, self.dedupe_columns, strict=True):
+                context.encoder.unknown_runs.measure(column, rows[name], table[column], unknown_id)
+        return table
 
 
 def _reframed(rows: pa.ListArray, reference: Reference, frame: Frame, limit: int) -> pa.ListArray:
