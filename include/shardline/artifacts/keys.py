@@ -15,7 +15,7 @@ from shardline.storage.listing import ListedFile
 
 CLEAN_VERSION = 6
 SELECT_VERSION = 6
-TOKENIZE_VERSION = 5
+TOKENIZE_VERSION = 6
 KERNEL_VERSION = 2
 
 _UNICODE = unicodedata.unidata_version
