@@ -12,7 +12,7 @@ from shardline.catalog.tables import publish_table
 from shardline.catalog.version import Version, manifest_key, open_version
 from shardline.frozen import key_of
 from shardline.spec.shard_schema import IGNORED, ShardColumn, input_ids
-from shardline.storage.arrow_files import encode_table
+from shardline.storage.parquet import encode_parquet
 
 PAD, MAX_LENGTH, TAGS = 7, 12, ["bad", "good"]
 SHARDS = [("train", 14), ("train", 10), ("test", 5)]
@@ -111,7 +111,7 @@ def write_version(base, name):
         own = [make_row(shape.columns, f"{number}-{row}") for row in range(count)]
         rows[split] = rows.get(split, []) + own
         stored = publish_table(
-            base.store, "shards", encode_table(pa.Table.from_pylist(own, schema), "parquet"), "parquet", count
+            base.store, "shards", encode_parquet(pa.Table.from_pylist(own, schema)), "parquet", count
         )
         tokens = sum(len(row[c.name]) for row in own for c in columns if c.per == "token" and not c.follows)
         facts = dict(stored) | {"split": split, "examples": count, "tokens": tokens, "origins": None}

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from shardline.catalog.manifest import StoredFile
 from shardline.catalog.origins import ORIGINS, spell_origin
 from shardline.catalog.tables import publish_table
 from shardline.storage import Store
-from shardline.storage.arrow_files import decode_table, encode_table
+from shardline.storage.arrow_files import GROUP_BYTES, decode_table
 from shardline.storage.base import Data
 
 WINNER = pa.struct([*ORIGINS, ("gone", pa.bool_())])
@@ -30,7 +32,15 @@ _REJECTS_A_CHUNK = 1 << 20
 def publish_rejects(store: Store, rejects: pa.Table) -> list[StoredFile]:
     if not len(rejects):
         return []
-    return [publish_table(store, "rejects", encode_table(rejects, "parquet"), "parquet", len(rejects))]
+    size = pc.sum(pc.binary_length(rejects["record"]), min_count=0).as_py() + 100 * len(rejects)
+    pq.write_table(
+        rejects.replace_schema_metadata().combine_chunks(),  # so that the same rows give the same bytes
+        sink := pa.BufferOutputStream(),
+        row_group_size=max(1, len(rejects) * GROUP_BYTES // size),
+        compression="zstd",
+        write_statistics=False,
+    )
+    return [publish_table(store, "rejects", [sink.getvalue()], "parquet", len(rejects))]
 
 
 def decode_rejects(data: Data) -> pa.Table:

@@ -12,16 +12,18 @@ from shardline.catalog.tables import publish_table
 from shardline.spec.base import SplitName
 from shardline.spec.shard_schema import IGNORED, SEQ_LENGTHS, ShardSchema
 from shardline.storage import Store
-from shardline.storage.arrow_files import encode_arrow, encode_table
+from shardline.storage.arrow_files import encode_arrow
+from shardline.storage.parquet import encode_parquet
 
 
 def publish_shard(
     store: Store, plan: SourcePlan, split: SplitName, table: pa.Table, origins: pa.Table, examples: int
 ) -> Shard:
     file_format = plan.spec.output.format
-    stored = publish_table(
-        store, "shards", encode_table(_widened(table, plan.stored_schema), file_format), file_format, len(table)
-    )
+    whole = _widened(table, plan.stored_schema).replace_schema_metadata()
+    # In one chunk, so that the same rows give the same bytes.
+    parts = encode_parquet(whole) if file_format == "parquet" else encode_arrow(whole.combine_chunks())
+    stored = publish_table(store, "shards", parts, file_format, len(table))
     return Shard(
         **stored.model_dump(),
         split=split,
