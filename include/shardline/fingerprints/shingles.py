@@ -12,7 +12,21 @@ import numpy as np
 from shardline.fingerprints.characters import KIND_SHIFT, LETTER, POINT_MASK, UNSPACED, Folding, folding
 from shardline.fingerprints.hashing import Buffers, mix
 from shardline.fingerprints.schema import BANDS, HASH_BITS, HASHES
-from shardline.jit import GOLDEN, Array, at, kernel, plus, put, read_character, shift_right, step, times
+from shardline.jit import (
+    GOLDEN,
+    Array,
+    at,
+    kernel,
+    load8,
+    lowest_bit,
+    places_of,
+    plus,
+    put,
+    read_character,
+    shift_right,
+    step,
+    times,
+)
 from shardline.shuffling import seeded
 
 _FACTORS = (seeded(np.arange(HASHES), 1) >> np.uint64(32)).astype(np.uint32) | 1
@@ -26,11 +40,40 @@ def _extend(word: int, letter: int) -> int:
 
 
 @step
+def _ascii_word(u64: Array, start: int, stop: int) -> int:
+    """Eight letters at a time, so that few words take a second turn. Zeros before a word leave its hash as it is."""
+    word, size = 0, (stop - start - 1 & 7) + 1
+    while start < stop:
+        letters = load8(u64, start) << 64 - 8 * size
+        for shift in range(0, 64, 8):
+            word = _extend(word, at(_ASCII, letters >> shift & 0xFF))
+        start, size = start + size, 8
+    return word
+
+
+@step
+def _ascii_words(u64: Array, position: int, stop: int, words: Array, count: int) -> tuple[int, int]:
+    """Take the words that end within the next 64 bytes, as far as those are ASCII. Returns the position and count."""
+    plain = (1 << min(lowest_bit(places_of(u64, position, 0x80, 0xFF)), stop - position, 62)) - 1
+    letters = places_of(u64, position, 0x61, 0x7A) | places_of(u64, position, 0x41, 0x5A)
+    letters |= places_of(u64, position, 0x30, 0x39)
+    starts, stops, done = letters & ~(letters << 1) & plain, ~letters & letters << 1 & plain, 0
+    while stops:
+        done = lowest_bit(stops)
+        put(words, count, _ascii_word(u64, position + lowest_bit(starts), position + done))
+        count, starts, stops = count + 1, starts & starts - 1, stops & stops - 1
+    return position + done, count
+
+
+@step
 def _find_words(text: Array, position: int, stop: int, table: Folding, words: Array) -> int:
     """Write a hash of each word, or of as many as fit. Returns their count."""
     count = word = letters = 0
-    while position < stop and count < len(words) - 2 * _LONGEST_FOLD - 8:
-        if at(text, position) < 0x80:  # with no branch on where words end, which cannot be predicted
+    u64 = text.view(np.int64)
+    while position < stop and count < len(words) - 2 * _LONGEST_FOLD - 40:
+        if word == 0 and at(text, position) < 0x80:
+            position, count = _ascii_words(u64, position, stop, words, count)
+        if at(text, position) < 0x80:
             letter = at(_ASCII, at(text, position))
             put(words, count, word)
             count += (letter == 0) & (word != 0)
@@ -105,7 +148,7 @@ def _keep_few_bits(minima: Array, signatures: Array) -> None:
 
 
 def _room_for_words(columns: Sequence[Buffers]) -> Array:
-    return np.empty(2 * max(int(np.diff(offsets).max(initial=0)) for _, offsets in columns) + 128, np.int64)
+    return np.empty(2 * max(int(np.diff(offsets).max(initial=0)) for _, offsets in columns) + 160, np.int64)
 
 
 def signatures_of(columns: Sequence[Buffers]) -> Array:
