@@ -38,6 +38,7 @@ def publish_rejects(store: Store, rejects: pa.Table) -> list[StoredFile]:
         sink := pa.BufferOutputStream(),
         row_group_size=max(1, len(rejects) * GROUP_BYTES // size),
         compression="zstd",
+        use_dictionary=["file", "reason", "item", "beaten_by.file", "beaten_by.item"],
         write_statistics=False,
     )
     return [publish_table(store, "rejects", [sink.getvalue()], "parquet", len(rejects))]

@@ -16,7 +16,7 @@ from shardline.cleaning.quality.judging import judge_quality
 from shardline.cleaning.redaction import redact
 from shardline.cleaning.rewriting import rewrites_of
 from shardline.cleaning.sieve import Sieve
-from shardline.cleaning.trimming import trimmed_column
+from shardline.cleaning.trimming import stripped, trimmed_column
 from shardline.errors import SpecError
 from shardline.reasons import Reason
 from shardline.spec.base import is_internal
@@ -39,7 +39,7 @@ class Rules:
         self.map(sieve)
         for name in names:
             texts = self.rewritten(sieve, sieve.column(name), keep_indentation)
-            sieve.replace(name, trimmed_column(texts) if keep_indentation else pc.utf8_trim_whitespace(texts))
+            sieve.replace(name, trimmed_column(texts) if keep_indentation else stripped(texts))
         self.redact(sieve)
 
     def map(self, sieve: Sieve) -> None:

@@ -1,7 +1,7 @@
 """A batch of rows on its way through the cleaning rules."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from shardline.catalog.origins import ORIGIN_COLUMNS
 from shardline.reasons import Reason
+from shardline.storage.arrow_files import whole
 
 LABEL = "__label__"
 """A column that Shardline adds beside the source's own."""
@@ -55,7 +56,7 @@ class Sieve:
         return np.isin(self._reasons, list(map(REASONS.index, reasons)))
 
     def column(self, name: str) -> pa.Array:
-        return pa.chunked_array(pa.array(self.frame[name])).combine_chunks()
+        return whole(pa.array(self.frame[name]))
 
     def replace(self, name: str, texts: pa.Array) -> None:
         self.frame[name] = pd.array(texts, dtype="str")
@@ -70,8 +71,9 @@ class Sieve:
             self.rewritten[rule] += pc.not_equal(before, after).true_count
         return after
 
-    def kept(self) -> pa.Table:
-        return self._cleaned().filter(self.standing)
+    def kept(self, without: Container[str] = ()) -> pa.Table:
+        rows = self._cleaned()
+        return rows.select([name for name in rows.column_names if name not in without]).filter(self.standing)
 
     def rejected(self, as_read: bool) -> tuple[pa.Table, pa.Array]:
         """The marked rows, as they were read or as the rules left them, and their reasons."""

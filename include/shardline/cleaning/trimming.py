@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -23,10 +24,20 @@ def trimmed(text: str) -> str:
     return text.strip()
 
 
+def stripped(texts: pa.Array) -> pa.Array:
+    """Each text with no space around it. Most have none, and then this is the same array."""
+    if texts.type == pa.large_string() and len(texts) and texts.buffers()[2]:
+        offsets = np.frombuffer(texts.buffers()[1], np.int64)[texts.offset :][: len(texts) + 1]
+        data = np.frombuffer(texts.buffers()[2], np.int8)  # so that all but ASCII is below 0
+        doubtful = texts.filter(np.minimum(data.take(offsets[:-1], mode="clip"), data[offsets[1:] - 1]) <= ord(" "))
+        if pc.utf8_trim_whitespace(doubtful).equals(doubtful):
+            return texts
+    return pc.utf8_trim_whitespace(texts)
+
+
 def trimmed_column(texts: pa.Array) -> pa.Array:
     """`trimmed` for each text."""
-    bare = pc.utf8_trim_whitespace(texts)
-    if not pc.utf8_is_space(pc.utf8_slice_codeunits(texts, 0, 1)).true_count:
+    if (bare := stripped(texts)) is texts or not pc.utf8_is_space(pc.utf8_slice_codeunits(texts, 0, 1)).true_count:
         return bare
     indented = pc.match_substring_regex(texts, _INDENTED.pattern).fill_null(False)
     if not indented.true_count:

@@ -20,9 +20,13 @@ _DENSE_BYTES = 32
 
 def json_column(values: Iterable[object]) -> pa.Array:
     """Values as a column of JSON texts. None stays null. Whatever JSON has no type for is written as a string."""
-    # Decoded at once, since each result of orjson holds on to some kilobytes however short it is.
-    texts = [None if value is None else orjson.dumps(value, default=str).decode() for value in values]
-    return pa.array(texts, pa.large_string())
+    # Copied at once, since each result of orjson holds on to some kilobytes however short it is.
+    data, offsets = bytearray(), [0]
+    for value in values:
+        if value is not None:
+            data += orjson.dumps(value, default=str)
+        offsets.append(len(data))
+    return texts_from(np.array(offsets), np.frombuffer(data, np.uint8), np.diff(offsets) > 0)
 
 
 @step

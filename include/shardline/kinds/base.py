@@ -46,6 +46,8 @@ class Kind(ABC):
     """The cleaned columns that near duplicates must share, if there is no label."""
     text_columns: list[str]
     """The cleaned columns that have all of a row's text."""
+    spent_columns: Sequence[str] = ()
+    """Stored columns that `encode` does not read."""
     reads_plain_text = False
     rows_at_once: int | None = None
     """A bound on the batches of `encode`, for a kind that makes Python objects of its rows."""

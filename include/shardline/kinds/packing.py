@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from shardline.jit import Array, kernel, step
 from shardline.shuffling import shuffled
 from shardline.spec.shard_schema import IGNORED
+from shardline.storage.arrow_files import whole
 
 _TOKEN_COLUMNS = ("input_ids", "labels")
 
@@ -112,5 +113,4 @@ def _bounds(examples: pa.Table) -> Array:
 
 
 def regrouped(tokens: pa.ChunkedArray, bounds: Array) -> pa.ListArray:
-    whole = tokens.chunk(0) if tokens.num_chunks == 1 else tokens.combine_chunks()
-    return pa.ListArray.from_arrays(pa.array(bounds, pa.int32()), whole.flatten())
+    return pa.ListArray.from_arrays(pa.array(bounds, pa.int32()), whole(tokens).flatten())

@@ -14,6 +14,7 @@ from shardline.fingerprints.word_labels import WordLabels
 from shardline.jit import Array
 from shardline.selection.record_keys import Outcome
 from shardline.spec.base import SPLITS, SplitName
+from shardline.storage.arrow_files import whole
 
 CLAIMED_COLUMNS = (
     Fingerprint.EXACT_LOW,
@@ -74,7 +75,7 @@ class Rows:
         for name in fingerprints.column_names if len(fingerprints) else ():
             if self.units[unit].gone and name.removeprefix("later_") not in (*CLAIMED_COLUMNS, Fingerprint.BRIEF):
                 continue
-            column = fingerprints[name].combine_chunks()
+            column = whole(fingerprints[name])
             if name == Fingerprint.LABEL:
                 self.labels[span] = self.label_codes(column.dictionary.to_pylist())[column.indices]
                 continue

@@ -37,3 +37,10 @@ def decode_table(data: Data, columns: list[str] | None = None) -> pa.Table:
 
 def tally(values: pa.Array | pa.ChunkedArray) -> Counter[Any]:
     return Counter({each["values"]: each["counts"] for each in values.value_counts().to_pylist()})
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A column in one piece. `combine_chunks` copies even one that is so already."""
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -56,7 +56,7 @@ class Encoder:
         self.unknown_runs = UnknownRuns(reference.tokenizer)
         self._engine = engine
         self._template = template_of(reference) if engine else None
-        self._lock = Lock()
+        self._lock, self._has_checked = Lock(), False
 
     def encode(self, texts: pa.Table) -> pa.Table:
         """What `Reference.encode` gives. Raises KernelMismatch if a sample of the rows shows otherwise."""
@@ -107,7 +107,8 @@ class Encoder:
         return self._assembled(len(texts), pieces, template)[0]
 
     def _check_sample(self, texts: pa.Table, encoded: pa.Table) -> None:
-        count = min(len(texts), max(_LEAST_SAMPLE_ROWS, len(texts) // _ROWS_PER_SAMPLE))
+        is_first, self._has_checked = not self._has_checked, True
+        count = min(len(texts), max(_LEAST_SAMPLE_ROWS * is_first, -(-len(texts) // _ROWS_PER_SAMPLE)))
         rows = np.random.default_rng(len(texts)).choice(len(texts), count, replace=False)
         sizes = row_bytes(texts)
         affordable = np.cumsum(sizes[rows]) <= 2 * sizes.sum() // _ROWS_PER_SAMPLE + _LEAST_SAMPLE_BYTES

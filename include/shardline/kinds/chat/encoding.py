@@ -16,6 +16,7 @@ from shardline.kinds.chat.messages import Message
 from shardline.kinds.chat.writing import PARTS, ChatWriter
 from shardline.kinds.masking import trained_counts
 from shardline.reasons import Reason
+from shardline.storage.arrow_files import whole
 from shardline.tokenization.encoder import LONG_ROW_BYTES, with_rows
 
 _FEW_ANSWERS = 8
@@ -36,7 +37,7 @@ def encode_parts(
     if train_on == "all":
         table = table.set_column(1, "labels", table["input_ids"])
     too_long = huge | (pc.list_value_length(table["input_ids"]).to_numpy() > context.max_length)
-    untrained = trained_counts(table["labels"].combine_chunks()) == 0
+    untrained = trained_counts(whole(table["labels"])) == 0
     found = pc.if_else(too_long, Reason.OVER_MAX_LENGTH, pc.if_else(untrained, Reason.NO_ANSWER, None))
     return table.append_column(REASON, found if reasons is None else pc.coalesce(reasons, found))
 
@@ -51,7 +52,7 @@ def encode_chats(cells: pa.Array, tools: pa.Array, writer: ChatWriter, cut: bool
             chats[row] = orjson.loads(messages), given and orjson.loads(given)
 
     def encoded(written: pa.Table) -> pa.Table:
-        parts, reasons = (column.combine_chunks() for column in written.columns)
+        parts, reasons = map(whole, written.columns)
         return encode_parts(parts, writer.task.train_on, writer.context, reasons)
 
     suspects = writer.suspects([cells, tools])

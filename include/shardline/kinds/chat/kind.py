@@ -23,6 +23,7 @@ from shardline.kinds.chat.training_marks import ROW_MARKS
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks.generative import Chat
+from shardline.storage.arrow_files import whole
 from shardline.tokenization.reference import Framing
 
 _PROMPTS = ["__question__", "__second_turn__", "__other_turns__", "__system__"]
@@ -104,7 +105,7 @@ class ChatKind(Dialogue):
 
     @override
     def encode(self, rows: pa.Table, context: EncodeContext) -> pa.Table:
-        cells, cut = rows[self._messages].combine_chunks(), self._task.too_long == "cut"
+        cells, cut = whole(rows[self._messages]), self._task.too_long == "cut"
         return encode_chats(cells, self._tools_of(rows), self._writer(context), cut)
 
 

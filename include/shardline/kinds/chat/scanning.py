@@ -62,14 +62,14 @@ def _read_member(
 @step
 def _read_message(text: Array, u64: Array, position: int, stop: int, cells: Array, number: int) -> tuple[int, int]:
     """The position after the object here, or -1, and the set of its keys."""
-    c.set_cell(cells, number, ROLE, 0, 0, c.ABSENT)
+    c.set_cell(cells, number, ROLE, 0, 0, c.PLAIN)
     c.set_cell(cells, number, CONTENT, 0, 0, c.PLAIN)
     keys, opening = 0, OPEN_OBJECT
     while 0 <= position < stop and at(text, position) == opening:
         position, key = _read_member(text, u64, skip_space(text, position + 1, stop), stop, cells, number, keys)
         keys, opening = keys | key, COMMA
     is_closed = 0 <= position < stop and at(text, position) == CLOSE_OBJECT
-    return position + 1 if is_closed and cells[number, ROLE, 2] != c.ABSENT else -1, keys
+    return position + 1 if is_closed and keys & ~_ANYTHING_ELSE else -1, keys
 
 
 @kernel

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from shardline.catalog.manifest import TokenizerFacts
 from shardline.catalog.origins import FILE
+from shardline.cleaning.joining import joined
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import LABEL, Sieve
 from shardline.formats import Column, ColumnType
@@ -18,7 +19,6 @@ from shardline.formats.json_text import json_column
 from shardline.kinds.base import REASON, EncodeContext
 from shardline.kinds.chat.columns import Chats
 from shardline.kinds.chat.dialogue import CHAT_FRAMING, Dialogue
-from shardline.kinds.chat.messages import Message
 from shardline.kinds.preference.plain_texts import without_echoes
 from shardline.kinds.preference.reading import (
     VERDICTS,
@@ -34,6 +34,7 @@ from shardline.labels.classes import join_labels
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks.preference import PROMPT_LENGTH, VERDICT, Preference
+from shardline.storage.arrow_files import whole
 from shardline.tokenization.reference import Framing
 
 _PROMPT, _ALL_TEXT = "__prompt__", "__text__"
@@ -66,6 +67,7 @@ class PreferenceKind(Dialogue):
         self.dedupe_columns = [_PROMPT, *self._sides, *self._tools]
         self.split_columns, self.later_split_columns = _TURNS[:1], _TURNS[1:]
         self.answer_columns, self.text_columns = self._sides, [_ALL_TEXT]
+        self.spent_columns = [task.prompt, *self._answers, *self._setting, *_TURNS]
 
     @override
     def parse(self, sieve: Sieve) -> None:
@@ -90,10 +92,8 @@ class PreferenceKind(Dialogue):
 
     def _documents(self, sieve: Sieve) -> list[pa.Array]:
         """The prompt with each answer by itself, since two answers are often much alike."""
-        prompts, *sides = (sieve.column(name) for name in (_PROMPT, *self._sides))
-        found = stored_comparisons(prompts, sides)
-        chats = ([each and each.prompt + each.answers[at] for each in found] for at in range(len(sides)))
-        return list(map(_texts_of, chats))
+        prompt, *sides = (Chats.of(sieve.column(name)).text() for name in (_PROMPT, *self._sides))
+        return [joined(prompt, "\n", side) for side in sides]
 
     @override
     def read_labels(self, sieve: Sieve) -> None:
@@ -137,13 +137,15 @@ class PreferenceKind(Dialogue):
 
     def _store(self, sieve: Sieve, comparisons: list[Comparison | None]) -> None:
         self._store_answers(sieve, comparisons)
-        sieve.replace(_PROMPT, prompts := json_column(each and each.prompt for each in comparisons))
-        turns = Chats.of(prompts).prompts()
+        sieve.replace(_PROMPT, json_column(each and each.prompt for each in comparisons))
+        prompts = Chats.of(sieve.column(_PROMPT))
+        turns = prompts.prompts()
         if plain := [each.turns for each in comparisons if each and each.turns]:
             is_plain = pa.array([bool(each and each.turns) for each in comparisons])
             own = (pa.array(each, pa.large_string()) for each in zip(*plain, strict=True))
             turns = [pc.replace_with_mask(column, is_plain, each) for column, each in zip(turns, own, strict=True)]
-        texts = _texts_of([each and each.messages for each in comparisons])
+        sides = _better_first(list(map(sieve.column, self._sides)), sieve.column(LABEL))
+        texts = joined(prompts.text(), *(piece for side in sides for piece in ("\n", Chats.of(side).text())))
         for name, column in zip([*_TURNS, _ALL_TEXT], [*turns, texts], strict=True):
             sieve.replace(name, column)
 
@@ -161,8 +163,8 @@ class PreferenceKind(Dialogue):
     @override
     def encode(self, rows: pa.Table, context: EncodeContext) -> pa.Table:
         labels, sides = rows[LABEL].cast(pa.large_string()).combine_chunks(), len(self._sides)
-        answers = _better_first([rows[name].combine_chunks() for name in self._sides], labels)
-        table = written(rows[_PROMPT].combine_chunks(), answers, self._tools_of(rows), self._writer(context))
+        answers = _better_first([whole(rows[name]) for name in self._sides], labels)
+        table = written(whole(rows[_PROMPT]), answers, self._tools_of(rows), self._writer(context))
 
         frame, opening = TextFrame(context), table[NEEDS_OPENING].to_numpy()
         prompts, *sequences = (
@@ -189,10 +191,6 @@ def _better_first(sides: list[pa.Array], labels: pa.Array) -> list[pa.Array]:
     """Swap the answers of the pairs whose label is false."""
     in_order = pc.equal(labels, _TRUE)
     return [pc.if_else(in_order, one, other) for one, other in zip(sides, reversed(sides), strict=True)]
-
-
-def _texts_of(chats: list[list[Message] | None]) -> pa.Array:
-    return pa.array(["\n".join([message["content"] for message in chat or ()]) for chat in chats], pa.large_string())
 
 
 def _labels(truths: Any) -> Any:

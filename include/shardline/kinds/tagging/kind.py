@@ -24,6 +24,7 @@ from shardline.labels.classes import LabelNames, fold_label
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks.tagged import TokenClassification
+from shardline.storage.arrow_files import whole
 from shardline.tokenization.reference import Framing
 
 _SENTENCE, _WORD_COUNT, _NAMED_TAGS = "__sentence__", "__word_count__", "__tags__"
@@ -56,7 +57,7 @@ class TokenClassificationKind(Kind):
 
     @override
     def texts_of(self, rows: pa.Table) -> pa.Table:
-        return pa.table({_SENTENCE: sentences_of(lists_in(rows[self._words].combine_chunks()))})
+        return pa.table({_SENTENCE: sentences_of(lists_in(whole(rows[self._words])))})
 
     @override
     def clean(self, sieve: Sieve, rules: Rules) -> None:
@@ -115,7 +116,7 @@ class TokenClassificationKind(Kind):
 
     @override
     def label_fingerprints(self, rows: pa.Table) -> dict[str, Any]:
-        return word_label_fingerprints(rows[_NAMED_TAGS].combine_chunks(), str if self._labels else fold_label)
+        return word_label_fingerprints(whole(rows[_NAMED_TAGS]), str if self._labels else fold_label)
 
     @override
     def framing(self, tokenizer: TokenizerFacts, max_length: int) -> Framing:
@@ -124,7 +125,7 @@ class TokenClassificationKind(Kind):
     @override
     def encode(self, rows: pa.Table, context: EncodeContext) -> pa.Table:
         context.encoder.spelled.count_in(rows.select([self._words]))
-        words, tags = (lists_in(rows[name].combine_chunks()) for name in (self._words, self._tags))
+        words, tags = (lists_in(whole(rows[name])) for name in (self._words, self._tags))
         spellings = dictionary_encoded(tags.flatten())
         ids = np.array([context.label_ids[self._name_of(each)] for each in spellings.dictionary.to_pylist()], np.int32)
         table = tagged_pieces(words, pc.take(ids, spellings.indices, boundscheck=False).to_numpy(), context.encoder)

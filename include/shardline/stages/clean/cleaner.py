@@ -84,7 +84,8 @@ class Cleaner:
             sieve.pardon(waiting := sieve.marked(*_WITHOUT_LABEL))
             sieve.frame.loc[waiting, LABEL] = AWAITED
         self._rules.filter(sieve)
-        rows = sieve.kept()
+        unneeded = {*self.kind.text_columns} - {*sieve.source_columns, *self.kind.split_columns}
+        rows = sieve.kept(without=() if self._evaluation else unneeded)
         if LABEL in rows.column_names:
             rows = rows.set_column(rows.column_names.index(LABEL), LABEL, rows[LABEL].dictionary_encode())
         fingerprints = self._fingerprints(rows) | {name: values[sieve.standing] for name, values in placing.items()}

@@ -20,9 +20,9 @@ def publish_shard(
     store: Store, plan: SourcePlan, split: SplitName, table: pa.Table, origins: pa.Table, examples: int
 ) -> Shard:
     file_format = plan.spec.output.format
-    whole = _widened(table, plan.stored_schema).replace_schema_metadata()
+    widened = _widened(table, plan.stored_schema).replace_schema_metadata()
     # In one chunk, so that the same rows give the same bytes.
-    parts = encode_parquet(whole) if file_format == "parquet" else encode_arrow(whole.combine_chunks())
+    parts = encode_parquet(widened) if file_format == "parquet" else encode_arrow(widened.combine_chunks())
     stored = publish_table(store, "shards", parts, file_format, len(table))
     return Shard(
         **stored.model_dump(),

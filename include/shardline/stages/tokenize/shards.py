@@ -58,7 +58,8 @@ class ShardWriter:
         orders = {
             split: each[shuffled(len(each), plan.spec.split.seed)] for split, each in members.items() if len(each)
         }
-        splits = _dataset_dict(rows, orders, job.key)
+        spent = {*ORIGIN_COLUMNS, *self._kind.spent_columns} - {*plan.spec.output.keep}
+        splits = _dataset_dict(rows.select([name for name in rows.column_names if name not in spent]), orders, job.key)
         all_examples, unfit, shards = [], [REJECTS.empty_table()], []
         origins, identities = origins_of(rows), []
         if path := job.selection.identities:  # the same origins must be the same file when they are carried over
@@ -97,7 +98,6 @@ class ShardWriter:
 
 
 def _dataset_dict(rows: pa.Table, orders: dict[SplitName, Array], fingerprint: str) -> DatasetDict:
-    rows = rows.select([name for name in rows.column_names if name not in ORIGIN_COLUMNS])
     # `datasets` has no feature for dictionaries.
     types = [pa.large_string() if pa.types.is_dictionary(each) else each for each in rows.schema.types]
     schema = pa.schema(zip(rows.column_names, types, strict=True))

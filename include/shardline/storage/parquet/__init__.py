@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.storage.arrow_files import GROUP_BYTES
+from shardline.storage.arrow_files import GROUP_BYTES, whole
 from shardline.storage.base import Data
 from shardline.storage.parquet.columns import TYPES, encode_column
 from shardline.storage.parquet.thrift import encode_struct
@@ -28,8 +28,7 @@ def encode_parquet(table: pa.Table) -> list[Data]:
     for first in range(0, len(table), rows):
         group, chunks, start = table.slice(first, rows), [], size
         for name, column in zip(group.column_names, group.columns, strict=True):
-            values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            pages, metadata = encode_column(name, values, size)
+            pages, metadata = encode_column(name, whole(column), size)
             chunks.append({2: np.int64(0), 3: metadata})
             parts += pages
             size += sum(map(len, pages))

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.cleaning.searching import contain_any
+from shardline.cleaning.trimming import stripped
 from shardline.jit import Array
 from shardline.kinds.chat.columns import ROLE_NAMES, Chats
 from shardline.kinds.chat.messages import REASONING_KEYS, Message
@@ -74,7 +75,7 @@ class Renderer:
         outlines = [each if each and each.searches is not None else None for each in found]
 
         contents, sizes = chats.contents, pc.binary_length(chats.contents).to_numpy()
-        unproven = (sizes == 0) | (pc.binary_length(pc.utf8_trim_whitespace(contents)).to_numpy() != sizes)
+        unproven = (sizes == 0) | (pc.binary_length(stripped(contents)).to_numpy() != sizes)
         if searches := {text for each in filter(None, outlines) for text in each.searches or ()}:
             unproven |= contain_any(contents, searches)
         choices = np.where(chats.have(unproven), len(outlines), casts.indices.to_numpy())
