@@ -8,6 +8,7 @@ import orjson
 import pyarrow as pa
 import pytest
 
+from shardline.cleaning.searching import contain_any
 from shardline.formats.json_text import json_column, json_escaped
 from shardline.kinds.chat.columns import Chats
 from shardline.kinds.chat.conversations import read_conversation
@@ -123,3 +124,13 @@ def test_only_chats_that_the_proof_covers_are_outlined():
     found = renderer.outlined(Chats.of(json_column(chats)), np.arange(6) < 5).to_pylist()
     assert found == [renderer.parts(chats[0], None), None, None, None, renderer.parts(chats[4], None), None]
     assert found[0] == ["<user>Which?</s><assistant>", "Red</s>", ""]
+
+
+@pytest.mark.parametrize("wanted", [["<a>", "<|b|>", "\ufdd1"], ["<", "é"], list("abcdefghij")])
+def test_texts_are_found_wherever_they_are(wanted):
+    rng = random.Random(0)
+    parts = [*wanted, "<", "a>", "<|", "\uff0c", " ", ""]
+    texts = [None, *("".join(rng.choices(parts, k=rng.randrange(4))) for _ in range(500))]
+    for start in (0, 7, 501):
+        expected = [any(each in (text or "") for each in wanted) for text in texts[start:]]
+        assert contain_any(pa.array(texts, pa.large_string())[start:], wanted).tolist() == expected

@@ -54,17 +54,21 @@ def room_when_escaped(text: Array) -> int:
     return room
 
 
+@step
+def write_long_escaped(text: Array, u64: Array, position: int, stop: int, out: Array, size: int) -> int:
+    while position < stop:
+        special = find_stop(u64, position, stop, QUOTE, BACKSLASH)
+        size = copy_bytes(text, position, special, out, size)
+        position = min(special + _DENSE_BYTES, stop)  # escapes come in crowds, as in a cell that is JSON itself
+        size = write_escaped(text, special, position, out, size)
+    return size
+
+
 @kernel
 def _escape(text: Array, u64: Array, offsets: Array, out: Array, ends: Array) -> None:
     ends[0] = size = 0
     for row in range(len(offsets) - 1):
-        position, stop = offsets[row], offsets[row + 1]
-        while position < stop:
-            special = find_stop(u64, position, stop, QUOTE, BACKSLASH)
-            size = copy_bytes(text, position, special, out, size)
-            position = min(special + _DENSE_BYTES, stop)  # escapes come in crowds, as in a cell that is JSON itself
-            size = write_escaped(text, special, position, out, size)
-        ends[row + 1] = size
+        ends[row + 1] = size = write_long_escaped(text, u64, offsets[row], offsets[row + 1], out, size)
 
 
 def json_escaped(column: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -19,7 +19,7 @@ from shardline.errors import InputError, SpecError
 from shardline.formats import Column, ColumnType
 from shardline.formats.json_text import json_column
 from shardline.kinds.base import EncodeContext
-from shardline.kinds.chat.columns import messages_as_json
+from shardline.kinds.chat.columns import Chats
 from shardline.kinds.chat.conversations import STARTS_LIKE_TURNS, judged, read_exchange, read_history, with_system
 from shardline.kinds.chat.dialogue import CHAT_FRAMING, Dialogue
 from shardline.kinds.chat.encoding import encode_chats, encode_parts
@@ -28,6 +28,7 @@ from shardline.kinds.chat.training_marks import ROW_MARKS
 from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks.generative import Instruction
+from shardline.storage.arrow_files import whole
 from shardline.tokenization.reference import Framing
 
 _TURNS, _QUESTION = "__turns__", "__question__"
@@ -93,9 +94,11 @@ class InstructionKind(Dialogue):
         if _QUESTION not in self.split_columns:
             return None
 
-        system = rows[self._system[0]].combine_chunks() if self._system else None
-        chats = _exchanges(system, rows[_QUESTION], rows[self._task.output])
+        chats = Chats.of_turns(self._systems(rows), whole(rows[_QUESTION]), whole(rows[self._task.output])).as_json()
         return [joined(pa.chunked_array([chats]), rows[_TURNS].fill_null("")), pa.chunked_array([self._tools_of(rows)])]
+
+    def _systems(self, rows: pa.Table) -> pa.Array:
+        return whole(rows[self._system[0]]) if self._system else pa.nulls(len(rows), pa.large_string())
 
     def _read_turns(self, sieve: Sieve) -> list[list[Message] | None]:
         """The rows that are more than a question and an answer. Those two stay in their columns, and are null here."""
@@ -185,11 +188,10 @@ class InstructionKind(Dialogue):
                     message["content"] = prompt if message["role"] == "user" else output
             return with_system(messages, system)
 
-        default = pa.repeat(pa.scalar(self._task.system or "", pa.large_string()), len(rows))
-        own = rows[self._system[0]].combine_chunks() if self._system else default
-        system = trimmed_column(pc.if_else(pc.equal(own.fill_null(""), ""), default, own))
-        columns = system, prompts, rows[self._task.output]
-        cells = _exchanges(*columns)
+        own = self._systems(rows).fill_null("")
+        system = trimmed_column(pc.if_else(pc.equal(own, ""), self._task.system or "", own))
+        columns = system, whole(prompts), whole(rows[self._task.output])
+        cells = Chats.of_turns(*columns).as_json()
         if (is_longer := rows[_TURNS].is_valid().combine_chunks()).true_count:
             values = (each.filter(is_longer).to_pylist() for each in (rows[_TURNS], *columns))
             cells = pc.replace_with_mask(cells, is_longer, json_column(map(longer, *values, strict=True)))
@@ -199,14 +201,6 @@ class InstructionKind(Dialogue):
         """Each row's prompt. Only the template is searched for placeholders, so braces in the data are data."""
         fields = {"{instruction}": rows[self._task.instruction], "{input}": rows[self._task.input]}
         return joined(*(fields.get(each, each) for each in re.split(r"(\{instruction\}|\{input\})", template)))
-
-
-def _exchanges(system: pa.Array | None, asked: pa.ChunkedArray, said: pa.ChunkedArray) -> pa.Array:
-    """Chats of one question and its answer, as JSON."""
-    turns = joined(messages_as_json("user", asked), ",", messages_as_json("assistant", said), "]")
-    if system is None:
-        return joined("[", turns)
-    return joined(pc.if_else(pc.equal(system, ""), "[", joined("[", messages_as_json("system", system), ",")), turns)
 
 
 def _question[Texts: (pa.Array, pa.ChunkedArray)](instructions: Texts, inputs: Texts) -> Texts:

@@ -28,7 +28,7 @@ def pass_over_openings(rows: Rows, known: Iterable[int], learn: bool) -> list[in
         columns.pop(Fingerprint.LATER_SPLIT_KEYS, None),
         columns.pop(Fingerprint.LATER_SIGNATURES, None),
     )
-    chats, settled = len(np.unique(columns[Fingerprint.EXACT_LOW])), np.zeros(len(folded), bool)
+    chats, settled = _count_distinct(columns[Fingerprint.EXACT_LOW]), np.zeros(len(folded), bool)
     for turn in range(later.shape[1]):
         going_on = np.flatnonzero(~settled & (later[:, turn] != NO_TURN))
         if learn:
@@ -52,3 +52,8 @@ def _branching(turns: Array, rest: Array, least: float) -> Array:
     _, different = np.unique(turns * 3 + rest.sum(axis=1), return_index=True)
     found, ways = np.unique(turns[different], return_counts=True)
     return found[ways >= least]
+
+
+def _count_distinct(hashes: Array) -> int:
+    """By sorting, since `np.unique` hashes, which takes ten times as long."""
+    return int(np.count_nonzero(np.diff(np.sort(hashes)))) + bool(len(hashes))

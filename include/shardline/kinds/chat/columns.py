@@ -7,17 +7,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.cleaning.joining import joined
 from shardline.cleaning.trimming import trimmed_column
-from shardline.formats.cells import JSON_ESCAPING, copied_column
-from shardline.formats.json_text import json_escaped
-from shardline.jit import Array, text_buffers
+from shardline.formats.cells import JSON_ESCAPING, QUOTE, copied_column
+from shardline.formats.json_scan import CLOSE_ARRAY, CLOSE_OBJECT, COMMA, OPEN_ARRAY
+from shardline.formats.json_text import room_when_escaped, write_long_escaped
+from shardline.jit import Array, at, copy_bytes, kernel, put, scratch, text_buffers, texts_from
 from shardline.kinds.chat.messages import ROLES
 from shardline.kinds.chat.scanning import CONTENT, ROLE, SHORTEST_MESSAGE, scan_chats
 
 ROLE_NAMES = "system", "developer", "user", "assistant"
-_DEVELOPER, _USER, ASSISTANT, _OTHER = range(1, 5)
+_SYSTEM, _DEVELOPER, _USER, ASSISTANT, _OTHER = range(5)
 _SPELLINGS = {spelling: ROLE_NAMES.index(role) for spelling, role in ROLES.items() if role in ROLE_NAMES}
+_OPENING_BYTES = 32
+_OPENING_TEXTS = np.array([f'{{"role":"{role}","content":"' for role in (*ROLE_NAMES, "")], f"S{_OPENING_BYTES}")
+_OPENINGS, _OPENING_SIZES = _OPENING_TEXTS.view(np.uint8), np.strings.str_len(_OPENING_TEXTS)
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,16 @@ class Chats:
         chats = cls(firsts, np.array([*_SPELLINGS.values(), _OTHER], np.int8)[places.to_numpy()], contents, is_plain)
         return replace(chats, is_plain=is_plain & ~chats.have(chats.roles == _OTHER))
 
+    @classmethod
+    def of_turns(cls, system: pa.Array, asked: pa.Array, said: pa.Array) -> Self:
+        """A question and its answer in each chat, after its system prompt unless that is empty."""
+        count, has_system = len(asked), pc.binary_length(system).fill_null(0).to_numpy() > 0
+        present = np.column_stack([has_system, np.ones((count, 2), bool)]).ravel()
+        order = np.arange(3 * count).reshape(3, count).T.ravel()[present]
+        roles = np.tile(np.array([_SYSTEM, _USER, ASSISTANT], np.int8), count)[present]
+        contents = pa.concat_arrays([system, asked, said]).take(order)
+        return cls(_count_before(has_system + 2), roles, contents, np.ones(count, bool))
+
     def trimmed(self) -> Self:
         return replace(self, contents=trimmed_column(self.contents))
 
@@ -57,8 +70,11 @@ class Chats:
 
     def as_json(self) -> pa.Array:
         """The plain ones, byte for byte as orjson writes their messages."""
-        messages = messages_as_json(pa.array([*ROLE_NAMES, ""], pa.large_string()).take(self.roles), self.contents)
-        return joined("[", _each_joined(messages, self.firsts, ","), "]")
+        text, offsets = text_buffers(self.contents)
+        out = scratch(room_when_escaped(text) + (_OPENING_BYTES + 3) * (len(offsets) + len(self.firsts)), np.uint8)
+        ends = np.empty(len(self.firsts), np.int64)
+        _write_chats(text, text.view(np.int64), offsets, self.roles, self.firsts, out, ends)
+        return texts_from(ends, out)
 
     def text(self, messages: Array | None = None) -> pa.Array:
         """For each chat, the contents of the marked messages or of all, a line apart."""
@@ -76,8 +92,18 @@ class Chats:
         return [self.text(each) for each in (turn == 1, turn == 2, turn > 2, opens & (self.roles <= _DEVELOPER))]
 
 
-def messages_as_json(roles: str | pa.Array, contents: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return joined('{"role":"', roles, '","content":"', json_escaped(contents), '"}')
+@kernel
+def _write_chats(text: Array, u64: Array, offsets: Array, roles: Array, firsts: Array, out: Array, ends: Array) -> None:
+    ends[0] = size = 0
+    for row in range(len(firsts) - 1):
+        put(out, size, OPEN_ARRAY)
+        for message in range(firsts[row], firsts[row + 1]):
+            opening = at(roles, message) * _OPENING_BYTES
+            size = copy_bytes(_OPENINGS, opening, opening + at(_OPENING_SIZES, at(roles, message)), out, size + 1)
+            size = write_long_escaped(text, u64, offsets[message], offsets[message + 1], out, size) + 2
+            out[size - 2], out[size - 1], out[size] = QUOTE, CLOSE_OBJECT, COMMA
+        put(out, size, CLOSE_ARRAY)
+        ends[row + 1] = size = size + 1
 
 
 def _count_before(marks: Array) -> Array:

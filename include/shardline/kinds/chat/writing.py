@@ -46,7 +46,7 @@ class ChatWriter:
         variables = {role: token for role, (token, _) in tokenizer.special_tokens.items()}
         return Renderer(source, variables, self._specials, last_only=self.task.train_on != "answers")
 
-    def suspects(self, columns: Sequence[pa.Array | pa.ChunkedArray]) -> Array:
+    def suspects(self, columns: Sequence[pa.Array]) -> Array:
         """Which rows spell a special token."""
         return np.logical_or.reduce([contain_any(each, [RESERVED, *self._specials]) for each in columns])
 
