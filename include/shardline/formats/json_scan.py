@@ -12,7 +12,7 @@ import numpy as np
 from shardline.formats import cells as c
 from shardline.formats.cells import BACKSLASH, CR, LF, QUOTE, SPACE, TAB
 from shardline.formats.names import extend_folded, extend_hash
-from shardline.jit import Array, at, kernel, load8, step
+from shardline.jit import Array, at, kernel, load8, lowest_bit, places_of, plus, step
 
 MAX_DEPTH = 256
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY, COMMA, COLON, DOT, PLUS, MINUS, ZERO = b"{}[],:.+-0"
@@ -106,6 +106,24 @@ def _skip_scalar(text: Array, u64: Array, position: int, stop: int) -> tuple[int
 
 
 @step
+def _skip_more_strings(text: Array, u64: Array, position: int, stop: int) -> int:
+    """After an item of an array: the strings that follow it and have no escape, such as a sentence's words."""
+    while position >= 0:
+        unusual = places_of(u64, position, BACKSLASH, BACKSLASH) | places_of(u64, position, 0, SPACE - 1)
+        quotes, limit, done = places_of(u64, position, QUOTE, QUOTE), min(lowest_bit(unusual), stop - position), 0
+        while at(text, position + done) == COMMA:
+            later = quotes & plus(quotes, -1)
+            opens_next = lowest_bit(quotes) == done + 1 + (at(text, position + done + 1) == SPACE)
+            if not opens_next or lowest_bit(later) >= limit:
+                break
+            done, quotes = lowest_bit(later) + 1, later & plus(later, -1)
+        if not done:
+            break
+        position += done
+    return position
+
+
+@step
 def _read_key(text: Array, u64: Array, position: int, stop: int, exact: int, loose: int) -> tuple[int, int, int]:
     """The position of the key's value, and the hashes of the path that the key extends."""
     end = skip_string(text, u64, position, stop)[0] if at(text, position) == QUOTE else ~position
@@ -156,6 +174,8 @@ def _read_record(
             has_member = at(text, position) != byte + 2  # in ASCII, a closing bracket is its opening one plus 2
         else:
             position, kind = _skip_scalar(text, u64, position, stop)
+            if depth and stack[depth - 1, 0] == CLOSE_ARRAY:
+                position = _skip_more_strings(text, u64, position, stop)
             if position < 0 or depth == 0:
                 return position, c.MALFORMED
             quoted = byte == QUOTE
