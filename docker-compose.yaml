@@ -15,6 +15,7 @@ x-worker-environment: &worker-environment
   AWS_EC2_METADATA_DISABLED: "true"
   AWS_ENDPOINT_URL: http://s3:8333
   HF_HUB_DISABLE_TELEMETRY: "1"
+  SHARDLINE_CACHE_SECRET: ${API_SECRET}
   SHARDLINE_SPECS: /opt/airflow/specs
 
 x-airflow: &airflow

@@ -1,17 +1,36 @@
 """What this machine offers: cores, and a cache folder whose loss or damage costs only time."""
 
 import errno
+import fcntl
 import gc
 import os
 import tempfile
+import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
 
 from shardline.errors import TransientError
 
 _CHECKSUM = ".checksum"
+_LONGEST_WAIT_SECONDS = 120
+"""For another process that is making an entry. It may have been stopped."""
+
+type Fill = Callable[[Path], object]
+"""Writes an entry's files into an empty folder."""
+
+
+class Backing(Protocol):
+    """Where machines leave entries for each other."""
+
+    def fetch(self, name: str) -> Fill | None: ...
+
+    def offer(self, name: str, folder: Path) -> None: ...
+
+
+_backing: Backing | None = None
 
 
 def usable_cores() -> int:
@@ -61,17 +80,72 @@ def in_cache[T](write: Callable[[Path], T]) -> T:
     ) from failures[0]
 
 
-def find_cached(name: str) -> Path | None:
+@contextmanager
+def backed_by(backing: Backing | None) -> Iterator[None]:
+    """For all threads, and for workers forked meanwhile."""
+    global _backing
+    _backing = backing
+    try:
+        yield
+    finally:
+        _backing = None
+
+
+def _find(name: str) -> Path | None:
     """The cache folder `name`, if it holds exactly what was written to it."""
     return next((root / name for root in _cache_roots() if _is_intact(root / name, name)), None)
 
 
-def cached_folder(name: str, fill: Callable[[Path], object]) -> Path:
+def cached_folder(name: str, fill: Fill) -> Path:
     """The cache folder `name`, which `fill` writes anew unless it is there and intact."""
-    return find_cached(name) or in_cache(lambda root: _refill(root / name, name, fill))
+    with found_or_reserved(name) as folder:
+        return folder or add_to_cache(name, fill)
 
 
-def _refill(folder: Path, name: str, fill: Callable[[Path], object]) -> Path:
+@contextmanager
+def found_or_reserved(name: str) -> Iterator[Path | None]:
+    """The cache folder `name`. Or else None, and other processes that want it wait until the block has made it."""
+    if folder := _find(name):
+        yield folder
+        return
+    with ExitStack() as stack:
+        with suppress(TransientError):  # with no lock, work may be done twice
+            in_cache(lambda root: stack.enter_context(_locked(root / name)))
+        if not (folder := _find(name)) and _backing and (unpack := _backing.fetch(name)):
+            with suppress(TransientError):  # a kernel needs no cache to run
+                folder = in_cache(lambda root: _refill(root / name, name, unpack))
+        yield folder
+
+
+def add_to_cache(name: str, fill: Fill) -> Path:
+    def fill_and_offer(draft: Path) -> None:
+        fill(draft)
+        if backing := _backing:
+            backing.offer(name, draft)
+
+    return in_cache(lambda root: _refill(root / name, name, fill_and_offer))
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Unlike `flock`, this kind of lock ends with its process even if that has forked."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    path, deadline = folder.with_name(f".lock-{folder.name}"), time.monotonic() + _LONGEST_WAIT_SECONDS
+    with path.open("ab") as lock:
+        while time.monotonic() < deadline:
+            try:
+                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except (BlockingIOError, PermissionError):
+                time.sleep(0.02)
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                path.unlink()
+
+
+def _refill(folder: Path, name: str, fill: Fill) -> Path:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".draft-") as scratch:
         (draft := Path(scratch, "new")).mkdir()

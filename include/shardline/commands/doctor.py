@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
+from shardline.artifacts.shared_cache import SECRET, workers_secret
 from shardline.errors import AccessError, ShardlineError, SpecError
 from shardline.frozen import Frozen
 from shardline.spec import AnySpec
@@ -35,6 +36,7 @@ def examine(spec: AnySpec) -> Iterator[Examination]:
         "source": _source,
         "output": _output,
         "tokenizer": _tokenizer,
+        "cache": _cache,
         "gpu": _gpu,
     }
     checks |= {name: check for name, check in {"pool": _pool, "queue": _queue}.items() if name in spec.gpu_routing}
@@ -92,6 +94,12 @@ def _tokenizer(spec: AnySpec) -> str:
             raise SpecError(f"No kernel fits {facts.name}: {refusal}. Set tokenizer.device to auto.") from refusal
         return f"{facts.name} loads; the reference will tokenize, as {refusal}"
     return f"{facts.name} loads, and has a kernel"
+
+
+def _cache(_: AnySpec) -> str:
+    if workers_secret():
+        return "compiled kernels are shared through the output"
+    return f"each new machine compiles its own kernels; {SECRET} lets them share"
 
 
 def _gpu(spec: AnySpec) -> str:

@@ -6,18 +6,19 @@ no public way to be replaced, so this uses Numba's internals, and pyproject.toml
 
 import hashlib
 import pickle
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 
 from shardline.errors import TransientError
 from shardline.jit.code_keys import code_key
-from shardline.machine import cached_folder, find_cached
+from shardline.machine import add_to_cache, found_or_reserved
 
 _FILE = "kernel.pickle"
 _OWN_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
@@ -29,12 +30,18 @@ class KernelCache:
 
     cache_path = None
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, dispatcher: Any) -> None:
+        self._function, self._load_or_compile = dispatcher.py_func, dispatcher.compile
+        self._reservation = ExitStack()
+
+    def compile(self, signature: Any) -> Any:
+        """In place of the dispatcher's own, so that what `load_overload` reserves is let go even if compiling fails."""
+        with global_compiler_lock, self._reservation:
+            return self._load_or_compile(signature)
 
     def load_overload(self, signature: Iterable[Any], context: Any) -> Any:
         context.refresh()
-        if folder := find_cached(self._name(signature, context.codegen())):
+        if folder := self._reservation.enter_context(found_or_reserved(self._name(signature, context.codegen()))):
             with suppress(OSError):  # deleted just now
                 return CompileResult._rebuild(context, *pickle.loads((folder / _FILE).read_bytes()))
         return None
@@ -43,7 +50,7 @@ class KernelCache:
         if not compiled.library.has_dynamic_globals:  # addresses that hold in this process only
             data = dumps(compiled._reduce())
             with suppress(TransientError):
-                cached_folder(self._name(signature, compiled.codegen), lambda new: (new / _FILE).write_bytes(data))
+                add_to_cache(self._name(signature, compiled.codegen), lambda new: (new / _FILE).write_bytes(data))
 
     def _name(self, signature: Iterable[Any], codegen: Any) -> str:
         options = {name: repr(value) for name, value in vars(numba.config).items() if _decides_code(name)}

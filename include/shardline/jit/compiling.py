@@ -18,7 +18,8 @@ INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile an entry point for the CPU. It cannot allocate: callers pass every array in."""
     dispatcher = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
-    dispatcher._cache = KernelCache(function)
+    dispatcher._cache = cache = KernelCache(dispatcher)
+    dispatcher.compile = cache.compile
     return cast(F, dispatcher)
 
 
