@@ -72,7 +72,7 @@ def find_garbage(store: Store, retention: Retention) -> Garbage:
         # The cache of a snapshot is the whole table, and no later day uses it.
         if manifest.id in protected or not all(source.get("snapshots") for source in manifest.source_specs):
             needed.update(_cached_for(store, manifest.id))
-    folders = ("cache/distrust/", *(f"versions/{manifest.id}/" for manifest in kept))
+    folders = ("cache/distrust/", "cache/machines/", *(f"versions/{manifest.id}/" for manifest in kept))
     ours = OwnFiles(store, versions)
     entries = [
         entry

@@ -7,6 +7,7 @@ from pathlib import Path
 from shardline.artifacts.cache import CacheLost
 from shardline.artifacts.descriptors import TokenizePlan
 from shardline.artifacts.run import Progress, log, logged_progress, new_run_id
+from shardline.artifacts.shared_cache import sharing_cache
 from shardline.catalog.leases import Lease
 from shardline.catalog.manifest import Manifest
 from shardline.runners.order import between_plan_and
@@ -32,8 +33,8 @@ def build(spec: AnySpec | str | Path, day: date | str | None = None, progress: P
 
 
 def _build(spec: AnySpec, day: date | None, progress: Progress) -> Summary:
-    run_id = new_run_id()
-    with Lease(open_store(spec.output.uri), "build", run_id).held() as lease:
+    store, run_id = open_store(spec.output.uri), new_run_id()
+    with sharing_cache(store), Lease(store, "build", run_id).held() as lease:
         run, results = plan(spec, run_id, day, progress), ResultsInMemory()
         try:
             for stage in between_plan_and("publish"):

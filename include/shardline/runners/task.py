@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from shardline.artifacts.run import locate_run, log, new_run_id
+from shardline.artifacts.shared_cache import sharing_cache
 from shardline.catalog.garbage import BuildRunning, collect_garbage
 from shardline.catalog.leases import Lease
 from shardline.catalog.pointer import read_pointer
@@ -67,7 +68,7 @@ def _leased(store: Store, run_id: str) -> Iterator[Lease]:
     """The run's lease outlives the stage, to cover the wait for the next one, unless the run is over."""
     lease = Lease(store, "build", run_id)
     try:
-        with lease.held(release=False):
+        with lease.held(release=False), sharing_cache(store):
             yield lease
     except ShardlineError as error:
         if error.exit_code == EXIT_PERMANENT:
