@@ -3,6 +3,7 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pytest
 
 from shardline.errors import InputError
@@ -22,8 +23,8 @@ class StoreContract:
 
     def test_a_file_of_several_parts_is_whole(self, store):
         data = random.Random(0).randbytes(2 * PART_BYTES + 17)
-        store.write("big", data)
-        assert store.read("big") == data
+        store.write("big", data[:5], b"", pa.py_buffer(data)[5 : PART_BYTES + 9], data[PART_BYTES + 9 :])
+        assert store.read("big") == bytes(store.read_large("big")) == data
 
     def test_lists_by_any_prefix(self, store):
         for key in ("dt=1/a", "dt=1/deep/b", "dt=2/c", "other"):

@@ -33,3 +33,11 @@ def test_only_reading_in_order_fetches_ahead(monkeypatch):
     assert asked == [(280, 300), (0, 20), (100, 120)]
     assert b"".join(iter(lambda: reader.read(1), b"")) == DATA[120:]
     assert sorted(asked[3:]) == [(start, min(start + 16, 300)) for start in range(120, 300, 16)]
+
+
+@given(st.lists(st.binary(max_size=9), max_size=6), st.integers(0, 20), st.integers(0, 40), st.integers(1, 12))
+def test_a_range_of_parts_reads_as_if_they_were_joined(parts, start, size, at_once):
+    start = min(start, len(joined := b"".join(parts)))
+    body, expected = ranges.PartsReader(parts, start, start + size), joined[start : start + size]
+    assert b"".join(iter(lambda: body.read(at_once), b"")) == expected
+    assert (body.seek(0, 2), body.seek(0), body.read()) == (len(expected), 0, expected)

@@ -1,6 +1,7 @@
 """Answers that AWS gives and the test servers do not."""
 
 import copy
+import io
 import os
 from collections import Counter
 from contextlib import ExitStack
@@ -115,3 +116,23 @@ def test_settings_are_followed_after_a_library_has_replaced_the_environment(buck
     answer_with(lambda *_: error(403, "AccessDenied"))
     with pytest.raises(AccessError):
         open_store(bucket).read("key")
+
+
+def test_a_part_is_sent_again_whole_and_a_failed_upload_leaves_nothing(bucket, answer_with, monkeypatch):
+    monkeypatch.setattr("shardline.storage.s3.PART_BYTES", 5 << 20)
+    data, faults = os.urandom((5 << 20) + 9), [error(403, "AccessDenied"), "refuse"]
+    answer_with(lambda _, path: faults.pop() if faults and "partNumber=2" in path else None)
+    with pytest.raises(AccessError):
+        open_store(bucket).write("key", data)
+    assert "Uploads" not in boto3.client("s3").list_multipart_uploads(Bucket=bucket.removeprefix("s3://"))
+    faults.append("refuse")
+    open_store(bucket).write("key", data)
+    assert open_store(bucket).read("key") == data
+
+
+def test_a_large_body_that_ends_early_is_never_taken_for_whole(bucket, monkeypatch):
+    (store := open_store(bucket)).write("key", b"content")
+    initialize = StreamingBody.__init__
+    monkeypatch.setattr(StreamingBody, "__init__", lambda body, _, size: initialize(body, io.BytesIO(b"con"), size))
+    with pytest.raises(TransientError):
+        store.read_large("key")

@@ -1,36 +1,35 @@
 """An S3 prefix as a store. Endpoint and credentials come from boto3's standard chain."""
 
-import io
 import os
 import random
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from itertools import batched
 from typing import TYPE_CHECKING, Any, BinaryIO, cast, override
 
 import boto3
-from boto3.s3.transfer import TransferConfig
+import botocore.session
 from botocore import exceptions
 from botocore.config import Config
+from botocore.loaders import Loader, create_loader
 from urllib3.exceptions import SSLError
 
 from shardline.errors import AccessError, ShardlineError, TransientError
 from shardline.storage.base import Data, ObjectInfo, Store
-from shardline.storage.ranges import RangeReader
+from shardline.storage.ranges import PartsReader, RangeReader
+from shardline.threads import ahead
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from mypy_boto3_s3 import S3Client
+    from mypy_boto3_s3.type_defs import CompletedPartTypeDef, GetObjectOutputTypeDef
 
 PART_BYTES = 16 << 20
-# Not the CRT client, which boto3 prefers on some machines, and which would ignore the endpoint.
-_UPLOADS = TransferConfig(
-    multipart_threshold=PART_BYTES,
-    multipart_chunksize=PART_BYTES,
-    max_concurrency=4,
-    preferred_transfer_client="classic",
-)
+_PARTS_AT_ONCE = 4
+_MOST_PARTS = 10_000
+_RECEIVED_AT_ONCE = 256 << 10
 _ATTEMPTS = 6
 _KEYS_PER_DELETE = 1000
 _KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
@@ -68,6 +67,12 @@ _FIXES = {
 
 
 @cache
+def _models(search_path: str | None) -> Loader:
+    """Parsing S3's description is most of what a client costs, and a forked child can use its parent's."""
+    return create_loader(search_path)
+
+
+@cache
 def _client(process_id: int, settings: frozenset[tuple[str, str]]) -> S3Client:
     """One client a process, since a forked child must not share its parent's sockets."""
     config = Config(
@@ -81,7 +86,9 @@ def _client(process_id: int, settings: frozenset[tuple[str, str]]) -> S3Client:
     # boto3 reads this process's own variables by itself. Any others come from an Airflow connection.
     own = {name: value for name, value in settings if os.environ.get(name) != value}
     keys = [dict(settings).get(name) for name in _KEY_VARIABLES] if own.keys() & _KEY_VARIABLES else [None] * 3
-    session = boto3.Session(keys[0], keys[1], keys[2], own.get("AWS_DEFAULT_REGION"))
+    core = botocore.session.get_session()
+    core.register_component("data_loader", _models(core.get_config_variable("data_path")))
+    session = boto3.Session(keys[0], keys[1], keys[2], own.get("AWS_DEFAULT_REGION"), core)
     return session.client(
         "s3", endpoint_url=own.get("AWS_ENDPOINT_URL_S3"), verify=own.get("AWS_CA_BUNDLE"), config=config
     )
@@ -115,10 +122,10 @@ class S3Store(Store):
     def open(self, entry: ObjectInfo) -> Iterator[BinaryIO]:
         yield cast(BinaryIO, RangeReader(partial(self._read_range, entry), entry.size))
 
-    def _read_range(self, entry: ObjectInfo, start: int, stop: int) -> bytes:
+    def _read_range(self, entry: ObjectInfo, start: int, stop: int) -> pa.Buffer:
         with self._explained("read", entry.key):
             try:
-                data, _ = self._get(entry.key, Range=f"bytes={start}-{stop - 1}", IfMatch=f'"{entry.pin}"')
+                data = self._get(entry.key, _in_buffer, Range=f"bytes={start}-{stop - 1}", IfMatch=f'"{entry.pin}"')
             except exceptions.ClientError as error:
                 if _code(error) in {*_ABSENT, "PreconditionFailed", "InvalidRange"}:
                     raise self.changed(entry.key) from error
@@ -130,17 +137,25 @@ class S3Store(Store):
     @override
     def read_tagged(self, key: str) -> tuple[bytes, str] | None:
         with self._explained("read", key), _ignoring(_ABSENT):
-            return self._get(key)
+            return self._get(key, lambda reply: (reply["Body"].read(), reply["ETag"]))
         return None
 
-    def _get(self, key: str, attempts: int = _ATTEMPTS, **conditions: Any) -> tuple[bytes, str]:
+    @override
+    def read_large(self, key: str) -> Data | None:
+        with self._explained("read", key), _ignoring(_ABSENT):
+            return self._get(key, _in_buffer)
+        return None
+
+    def _get[T](
+        self, key: str, receive: Callable[[GetObjectOutputTypeDef], T], attempts: int = _ATTEMPTS, **conditions: Any
+    ) -> T:
         reply = self._s3.get_object(Bucket=self._bucket, Key=self._prefix + key, **conditions)
         try:
-            return reply["Body"].read(), reply["ETag"]
+            return receive(reply)
         except _BROKEN_BODY:  # boto3 retries requests, but not a body that breaks off
             if attempts == 1:
                 raise
-            return self._get(key, attempts - 1, **conditions)
+            return self._get(key, receive, attempts - 1, **conditions)
 
     @override
     def exists(self, key: str) -> bool:
@@ -151,8 +166,29 @@ class S3Store(Store):
 
     @override
     def write(self, key: str, *parts: Data, durable: bool = True) -> None:
+        # Not boto3's transfer manager, which would copy the bytes twice and start threads for the smallest file.
+        target: dict[str, Any] = {"Bucket": self._bucket, "Key": self._prefix + key}
         with self._explained("write", key):
-            self._s3.upload_fileobj(io.BytesIO(b"".join(parts)), self._bucket, self._prefix + key, Config=_UPLOADS)
+            if (size := sum(map(len, parts))) <= PART_BYTES:
+                self._s3.put_object(**target, Body=cast(BinaryIO, PartsReader(parts, 0, size)))
+            else:
+                self._write_in_parts(target, parts, size)
+
+    def _write_in_parts(self, target: dict[str, Any], parts: Sequence[Data], size: int) -> None:
+        s3, step = self._s3, max(PART_BYTES, -(-size // _MOST_PARTS))
+        upload = target | {"UploadId": s3.create_multipart_upload(**target)["UploadId"]}
+
+        def send(start: int) -> CompletedPartTypeDef:
+            number, body = start // step + 1, cast(BinaryIO, PartsReader(parts, start, start + step))
+            return {"PartNumber": number, "ETag": s3.upload_part(**upload, PartNumber=number, Body=body)["ETag"]}
+
+        try:
+            sent = list(ahead(send, range(0, size, step), _PARTS_AT_ONCE))
+            s3.complete_multipart_upload(**upload, MultipartUpload={"Parts": sent})
+        except BaseException:
+            with suppress(Exception):  # the first failure is the one to tell
+                s3.abort_multipart_upload(**upload)
+            raise
 
     @override
     def swap(self, key: str, data: bytes, tag: str | None) -> bool:
@@ -181,6 +217,20 @@ class S3Store(Store):
             yield
         except (exceptions.BotoCoreError, exceptions.ClientError, SSLError) as error:
             raise _explain(f"Cannot {verb} {self.uri(key)}", error) from error
+
+
+def _in_buffer(reply: GetObjectOutputTypeDef) -> pa.Buffer:
+    """A body in Arrow's pool, which reuses pages where `bytes` would fault in new ones."""
+    import pyarrow as pa
+
+    body = reply["Body"]
+    if "ContentLength" not in reply:  # a proxy may send it in chunks
+        return pa.py_buffer(body.read())
+    view, filled = memoryview(pa.allocate_buffer(reply["ContentLength"])).cast("B"), 0
+    while piece := body.read(_RECEIVED_AT_ONCE):  # which raises if the body ends early
+        view[filled : filled + len(piece)] = piece
+        filled += len(piece)
+    return pa.py_buffer(view.toreadonly())  # as a mapped file is, or kernels would be compiled for both
 
 
 def _code(error: exceptions.ClientError) -> str:
