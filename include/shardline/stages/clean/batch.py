@@ -54,7 +54,7 @@ def store_unit(artifacts: Artifacts, texts: Sequence[str], batches: Sequence[Cle
         rewritten=sum((batch.rewritten for batch in batches), Counter[str]()),
         unknown_keys=sum((batch.unknown_keys for batch in batches), Counter[str]()),
         text_bytes=rows.select(texts).nbytes if len(rows) else 0,
-        rows=artifacts.put("cache/rows", encode_arrow(rows, "zstd" if artifacts.store.remote else None)),
+        rows=artifacts.put("cache/rows", encode_arrow(rows)),
         fingerprints=artifacts.put(claims.FOLDER, encode_arrow(with_narrow_codes(fingerprints))),
         origins=artifacts.put(claims.FOLDER, encode_origins(origins)),
         lines=(lines["min"] or 0, lines["max"] or 0),
