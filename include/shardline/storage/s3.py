@@ -176,7 +176,7 @@ class S3Store(Store):
 
     def _write_in_parts(self, target: dict[str, Any], parts: Sequence[Data], size: int) -> None:
         s3, step = self._s3, max(PART_BYTES, -(-size // _MOST_PARTS))
-        upload = target | {"UploadId": s3.create_multipart_upload(**target)["UploadId"]}
+        upload: dict[str, Any] = target | {"UploadId": s3.create_multipart_upload(**target)["UploadId"]}
 
         def send(start: int) -> CompletedPartTypeDef:
             number, body = start // step + 1, cast(BinaryIO, PartsReader(parts, start, start + step))
