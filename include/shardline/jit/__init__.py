@@ -15,7 +15,7 @@ from shardline.jit.scalars import (
     shift_right,
     times,
 )
-from shardline.jit.vectors import copy8, copy_bytes, leading_letters, load8, lowest_bit, places_of, prefetch
+from shardline.jit.vectors import add16, copy8, copy_bytes, leading_letters, load8, lowest_bit, places_of, prefetch
 
 __all__ = [
     "GOLDEN",
@@ -23,6 +23,7 @@ __all__ = [
     "ONES",
     "PADDING",
     "Array",
+    "add16",
     "at",
     "code_key",
     "copy8",

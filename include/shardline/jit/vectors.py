@@ -160,3 +160,22 @@ def _(builder: Any, u64: Any, index: Any) -> Any:
     )
     builder.call(hint, [builder.gep(u64, [builder.mul(index, _INT64(8))]), number(0), number(3), number(1)])
     return index
+
+
+@step
+def add16(source: Array, start: int, factor: int, sums: Array, position: int) -> int:
+    """Add 16 bytes, each times a factor, to as many items of an int32 array."""
+    for offset in range(16):
+        put(sums, position + offset, at(sums, position + offset) + factor * at(source, start + offset))
+    return position + 16
+
+
+@_on_cpu(add16)
+def _(builder: Any, source: Any, start: Any, factor: Any, sums: Any, position: Any) -> Any:
+    vector, place = ir.VectorType(ir.IntType(32), 16), builder.mul(position, _INT64(4))
+    first = builder.insert_element(vector(None), builder.trunc(factor, vector.element), _INT64(0))
+    items = builder.zext(_load(builder, source, start, ir.VectorType(_BYTE, 16)), vector)
+    products = builder.mul(items, builder.shuffle_vector(first, first, vector(None)))
+    address = builder.bitcast(builder.gep(sums, [place]), vector.as_pointer())
+    builder.store(builder.add(_load(builder, sums, place, vector), products), address, align=1)
+    return builder.add(position, _INT64(16))
