@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardline.cleaning.hooks import load_hooks
-from shardline.cleaning.languages import LANGUAGE_CHARS, Languages
+from shardline.cleaning.languages import Languages
 from shardline.cleaning.patterns import Pattern
 from shardline.cleaning.quality.judging import judge_quality
 from shardline.cleaning.redaction import redact
@@ -87,9 +87,9 @@ class Rules:
         if self._drop:
             sieve.set_aside(_any_match(columns, self._drop), Reason.DROP_MATCH)
         if self._languages:
-            rows = np.flatnonzero(standing := sieve.standing)
-            starts = zip(*(texts.iloc[rows].str[:LANGUAGE_CHARS].tolist() for texts in columns), strict=True)
-            standing[rows] = self._languages.foreign(list(map(" ".join, starts)))
+            standing = sieve.standing
+            judged = [sieve.column(name) for name in (*names, *also)]
+            standing[standing] = self._languages.foreign(*(texts.filter(standing) for texts in judged))
             sieve.set_aside(standing, Reason.LANGUAGE)
         if settings.quality:
             for paragraphs in [[each] for each in documents] or [list(map(sieve.column, (*names, *also)))]:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.cleaning.languages import LANGUAGE_CHARS, Languages
+from shardline.cleaning.languages import Languages
 from shardline.cleaning.quality.measuring import measures_of
 from shardline.cleaning.quality.thresholds import FILTERS, Filter, fineweb, is_unspaced
 from shardline.cleaning.sieve import Sieve
@@ -40,8 +40,7 @@ def breaches(texts: pa.Array, filters: Sequence[Filter]) -> list[tuple[Reason, A
     # Finding a language costs more than all the rest, so it is done only where it decides something.
     foreign = is_unspaced(measures)
     if (doubtful := first_broken(foreign) != first_broken(np.ones_like(foreign))).any():
-        starts = pc.utf8_slice_codeunits(texts.filter(doubtful), 0, LANGUAGE_CHARS)
-        foreign[doubtful] = _english().foreign(starts.to_pylist())
+        foreign[doubtful] = _english().foreign(texts.filter(doubtful))
     return judged(foreign)
 
 
