@@ -22,9 +22,9 @@ os.environ |= {
     "TOKENIZERS_PARALLELISM": "false",
 }
 
-from tests.fuzz import kernels, readers, tokenizing  # noqa: E402
+from tests.fuzz import kernels, masking, readers, tokenizing  # noqa: E402
 
-TARGETS = readers.TARGETS | tokenizing.TARGETS | kernels.TARGETS
+TARGETS = readers.TARGETS | tokenizing.TARGETS | masking.TARGETS | kernels.TARGETS
 
 
 def passes(name, seed):

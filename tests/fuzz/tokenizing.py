@@ -10,9 +10,6 @@ import pyarrow as pa
 from tokenizers import AddedToken, Tokenizer
 
 from shardline.jit import text_buffers
-from shardline.kinds.chat.dialogue import PARTS
-from shardline.kinds.masking import Masker, trained_counts
-from shardline.spec.shard_schema import IGNORED
 from shardline.tokenization.cpu import CpuEngine
 from shardline.tokenization.encoder import Encoder
 from shardline.tokenization.kernels.cutting import cut_texts
@@ -38,13 +35,18 @@ ADDED = ["<a>", "<a>>", "a><", "ing", "the end", " x", "中文", "Zz", "\n\n", "
 
 @cache
 def definition_with(name, added):
+    return with_added(definition_of(name), added)
+
+
+def with_added(definition, added, contents=ADDED, normalized=0):
     """`added`, unless 0, seeds a choice of further tokens and of how each is matched."""
     if not added:
-        return definition_of(name)
-    rng, tokenizer = random.Random(added), Tokenizer.from_str(definition_of(name))
-    for content in rng.sample(ADDED, 6):
+        return definition
+    rng, tokenizer = random.Random(added), Tokenizer.from_str(definition)
+    for content in rng.sample(contents, 6):
         flags = {flag: rng.random() < 0.15 for flag in ("single_word", "lstrip", "rstrip", "special")}
-        tokenizer.add_tokens([AddedToken(content, normalized=False, **flags)])
+        is_normalized = bool(normalized) and rng.random() < normalized
+        tokenizer.add_tokens([AddedToken(content, normalized=is_normalized, **flags)])
     return tokenizer.to_str()
 
 
@@ -115,43 +117,10 @@ def check_cuts(name, rows, piece_bytes):
         assert not tables.can_cut or [number for part in parts for number in part.ids] == whole.ids, ascii(row)
 
 
-def make_parts(rng):
-    name = rng.choice([*ONE_OF_EACH, "FacebookAI/roberta-base"])
-    rows = [[text(rng, 8, spellings_of(name)) for _ in range(1 + size(rng, 6))] for _ in range(1 + size(rng, 10))]
-    return name, rows, rng.randrange(len(rows))
-
-
-@cache
-def masker_for(name):
-    reference = Reference(definition_of(name), Framing(parse_special_tokens=True))
-    return reference, Masker(reference)
-
-
-def check_labels(name, rows, skipped):
-    """A token is trained on if it lies within trained text, and not if its characters all lie outside."""
-    reference, masker = masker_for(name)
-    encoder = Encoder(reference, CpuEngine(loaded(name, 0, True)[1]))
-    table = masker.encode(pa.array(rows, PARTS)[skipped:], encoder)
-    counts = trained_counts(table["labels"].combine_chunks())
-    for parts, row, count in zip(rows[skipped:], table.to_pylist(), counts, strict=True):
-        encoding, (before, after) = reference.tokenizer.encode("".join(parts)), reference.frame
-        assert row["input_ids"] == encoding.ids
-        assert count == sum(label != IGNORED for label in row["labels"][1:])
-        trained = [number & 1 for number, part in enumerate(parts) for _ in part]
-        tokens = zip(encoding.ids, encoding.offsets, encoding.tokens, row["labels"], strict=True)
-        for index, (number, (start, stop), token, label) in enumerate(tokens):
-            if index < before or index >= len(encoding) - after:
-                assert label == (IGNORED if index < before else number)
-            elif any(trained[start:stop]):
-                assert label == number, f"{name}: {token!a} in {parts!a}"
-            elif not any(trained[max(start - 1, 0) : stop]) and token.strip("Ġ"):  # spans may omit spaces
-                assert label == IGNORED, f"{name}: {token!a} in {parts!a}"
-
-
 def load_for(target):
     for name, added, parse_special_tokens in product(*FAMILIES.get(target, ([], [])), [False, True]):
         loaded(name, added, parse_special_tokens)
 
 
 TARGETS = {target: (partial(make_rows, *family), check_ids) for target, family in FAMILIES.items()}
-TARGETS |= {"cutting": (make_cuts, check_cuts), "masking": (make_parts, check_labels)}
+TARGETS |= {"cutting": (make_cuts, check_cuts)}

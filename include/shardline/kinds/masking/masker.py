@@ -1,4 +1,4 @@
-"""Ids and labels for texts that are trained on in parts.
+"""Labels from the tokens' spellings, or from the library's offsets in the rows where those prove nothing.
 
 Each text is tokenized whole, as the model will see it. A token is trained on if any of it lies in a trained part.
 """
@@ -8,10 +8,11 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tokenizers import decoders
 
 from shardline.cleaning.joining import concatenated
-from shardline.jit import Array, at, kernel, put, scratch
+from shardline.jit import Array, at, kernel, scratch, text_buffers
+from shardline.kinds.masking.families import Family, family_of
+from shardline.kinds.masking.tracing import Parts, label_tokens
 from shardline.spec.shard_schema import IGNORED
 from shardline.tokenization.edges import Edges
 from shardline.tokenization.encoder import REFERENCE, Encoder, with_rows
@@ -20,53 +21,13 @@ from shardline.tokenization.reference import Reference, batches_of
 _BYTES_AT_ONCE = 1 << 19
 
 
-@kernel
-def _label_by_size(
-    ids: Array,
-    rows: Array,
-    parts: Array,
-    first_part: Array,
-    sizes: Array,
-    frame: tuple[int, int],
-    labels: Array,
-    exact: Array,
-) -> None:
-    """Label byte-level tokens, whose places follow from their sizes. `exact` says in which rows those add up."""
-    for row in range(len(exact)):
-        part, position, part_end = first_part[row], 0, parts[first_part[row]]
-        start, stop = rows[row] + frame[0], rows[row + 1] - frame[1]
-        for index in range(rows[row], rows[row + 1]):
-            is_trained = index >= stop
-            if start <= index < stop:
-                end = position + at(sizes, at(ids, index))
-                while True:
-                    is_trained |= (part - first_part[row]) & 1 == 1 and min(end, part_end) > max(
-                        position, part_end - parts[part]
-                    )
-                    if part_end >= end or part + 1 == first_part[row + 1]:
-                        break
-                    part += 1
-                    part_end += parts[part]
-                position = end
-            put(labels, index, at(ids, index) if is_trained else IGNORED)
-        for later in range(part + 1, first_part[row + 1]):
-            part_end += parts[later]
-        exact[row] = position == part_end
-
-
 class Masker:
     def __init__(self, reference: Reference) -> None:
         self._reference = reference
 
     @cached_property
-    def _sizes(self) -> Array | None:
-        """Each token's length in bytes, if the tokenizer is byte-level."""
-        tokenizer = self._reference.tokenizer
-        if not isinstance(tokenizer.decoder, decoders.ByteLevel):
-            return None
-        sizes = {number: len(token) for token, number in tokenizer.get_vocab(with_added_tokens=False).items()}
-        sizes |= {number: len(token.content.encode()) for number, token in tokenizer.get_added_tokens_decoder().items()}
-        return np.array([sizes.get(number, 0) for number in range(max(sizes) + 1)], np.int32)
+    def _family(self) -> Family | None:
+        return family_of(self._reference.tokenizer)
 
     def encode(self, parts: pa.ListArray, encoder: Encoder) -> pa.Table:
         """Ids and labels.
@@ -84,20 +45,22 @@ class Masker:
 
     def _labelled(self, parts: pa.ListArray, encoder: Encoder) -> pa.Table:
         texts = pa.table({"text": concatenated(parts)})
-        if self._sizes is None or not len(parts):
+        if self._family is None or not len(parts):
             encoder.rows_by_engine[REFERENCE] += len(parts)
             encoder.spelled.count_in(texts)
             return self._by_offsets(parts)
+        earlier = encoder.rows_by_engine.copy()
         ids = encoder.encode(texts)["input_ids"].combine_chunks()
-        values, exact = ids.values.to_numpy(), np.empty(len(parts), bool)
-        labels, first_part = scratch(len(values), np.int32), parts.offsets.to_numpy().astype(np.int64)
-        sizes = pc.binary_length(parts.values).fill_null(0).to_numpy().astype(np.int64)
-        _label_by_size(
-            values, ids.offsets.to_numpy(), sizes, first_part, self._sizes, self._reference.frame, labels, exact
-        )
-        table = pa.table({"input_ids": ids, "labels": pa.ListArray.from_arrays(ids.offsets, labels)})
-        changed = np.flatnonzero(~exact)  # by the normalizer
-        return with_rows(table, changed, self._by_offsets(parts.take(changed))) if len(changed) else table
+        labels, proved = _traced(ids, parts, self._family, self._reference.frame)
+        table = pa.table({"input_ids": ids, "labels": labels})
+        if not len(doubtful := np.flatnonzero(~proved)):
+            return table
+        # The rows that a kernel refused are counted already, and are mostly among these.
+        counted = encoder.rows_by_engine - earlier
+        moved = max(0, len(doubtful) - counted.pop(REFERENCE, 0))
+        for engine in counted:
+            encoder.rows_by_engine.update({engine: -moved, REFERENCE: moved})
+        return with_rows(table, doubtful, self._by_offsets(parts.take(doubtful)))
 
     def _by_offsets(self, parts: pa.ListArray) -> pa.Table:
         tokenizer, (before, after) = self._reference.tokenizer, self._reference.frame
@@ -115,6 +78,20 @@ class Masker:
                 rows["input_ids"].append(ids)
                 rows["labels"].append(np.where(trained, ids, np.int32(IGNORED)))
         return pa.table({name: pa.array(column, pa.list_(pa.int32())) for name, column in rows.items()})
+
+
+def _traced(ids: pa.ListArray, parts: pa.ListArray, family: Family, frame: tuple[int, int]) -> tuple[pa.Array, Array]:
+    """The labels, and the rows in which they are proved."""
+    first = parts.offsets.to_numpy().astype(np.int64)
+    text, bounds = text_buffers(parts.values[first[0] : first[-1]])
+    first, proved = first - first[0], np.ones(len(parts), bool)
+    if family.normalizer:
+        text, bounds, is_sure = family.normalizer.respelled(text, bounds)
+        proved[np.searchsorted(first, np.flatnonzero(~is_sure), "right") - 1] = False
+    values, rows = ids.values.to_numpy(), ids.offsets.to_numpy()
+    labels = scratch(len(values), np.int32)
+    label_tokens(values, rows, frame, Parts(text, text.view(np.int64), bounds, first), family.spellings, labels, proved)
+    return pa.ListArray.from_arrays(ids.offsets, labels), proved
 
 
 @kernel
