@@ -76,7 +76,8 @@ def _spellings(
     spelled = pa.concat_arrays([pieces.cast(pa.large_binary()), replacements]).take(order)
     data, bounds = text_buffers(spelled.view(pa.large_string()))
     ends = np.ones(1, bool) if ends_unknown is None else ends_unknown
-    return Spellings(data.view(np.int64), bounds, traits, ends, ends_unknown is not None, always_prepends)
+    briefs = tracing.briefs_of(data, bounds, traits)
+    return Spellings(data.view(np.int64), bounds, traits, briefs, ends, ends_unknown is not None, always_prepends)
 
 
 def _byte_level(tokenizer: Tokenizer) -> Family:

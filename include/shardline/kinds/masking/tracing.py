@@ -5,6 +5,8 @@ A row is proved if each of its tokens matches where the one before it ended, and
 
 from typing import NamedTuple
 
+import numpy as np
+
 from shardline.jit import Array, at, first_bytes, kernel, load8, put, read_character, step
 from shardline.spec.shard_schema import IGNORED
 
@@ -13,6 +15,9 @@ ADDED, OPENS_WORD, TAKES_SPACES, MAY_LOSE_SPACE, UNKNOWN, UNPLACED = (1 << bit f
 the tokenizer put there. The unknown token has no spelling, and the place of an UNPLACED one is never sure."""
 _SPACE = 0x20
 _NOWHERE = -1
+_BRIEF_BYTES = 15
+_MASKS = (np.tri(16, k=-1, dtype=np.uint8) * 0xFF).view(np.int64).reshape(-1)
+"""By size, two integers that have all bits of that many bytes set."""
 
 
 class Spellings(NamedTuple):
@@ -21,6 +26,8 @@ class Spellings(NamedTuple):
     u64: Array
     bounds: Array
     traits: Array
+    briefs: Array
+    """As `briefs_of` gives them."""
     ends_unknown: Array
     """By code point: whether the unknown token stops before it."""
     drops_spaces: bool
@@ -36,6 +43,38 @@ class Parts(NamedTuple):
     bounds: Array
     first: Array
     """Each row's first part."""
+
+
+def briefs_of(data: Array, bounds: Array, traits: Array) -> Array:
+    """Two integers for each token: its first bytes, then a byte that has its size and whether it opens a word.
+
+    The size is 0 where that is not all there is to know.
+    """
+    sizes = np.diff(bounds)
+    briefs = np.lib.stride_tricks.sliding_window_view(data, _BRIEF_BYTES + 1)[bounds[:-1]]
+    is_plain = (sizes <= _BRIEF_BYTES) & (traits & (ADDED | UNKNOWN | UNPLACED) == 0)
+    briefs[:, -1] = np.where(is_plain, sizes << 1 | (traits & OPENS_WORD != 0), 0)
+    return briefs.reshape(-1).view(np.int64)
+
+
+@step
+def _label_plain(
+    ids: Array, index: int, last: int, parts: Parts, position: int, stop: int, briefs: Array, blank: int, labels: Array
+) -> tuple[int, int]:
+    """Pass over plain tokens that match within one part, as nearly all do. `blank` is all ones if it is untrained."""
+    while index < last:
+        token = at(ids, index)
+        low, high = at(briefs, 2 * token), at(briefs, 2 * token + 1)
+        size, start = high >> 57, position
+        if high >> 56 & 1:
+            start += at(parts.text, position) == _SPACE
+        differing = (load8(parts.u64, start) ^ low) & at(_MASKS, 2 * size)
+        differing |= (load8(parts.u64, start + 8) ^ high) & at(_MASKS, 2 * size + 1)
+        if differing or not size or start + size > stop:
+            break
+        put(labels, index, token & ~blank | IGNORED & blank)
+        index, position = index + 1, start + size
+    return index, position
 
 
 @step
@@ -79,10 +118,8 @@ def _label_row(ids: Array, index: int, last: int, parts: Parts, row: int, known:
         token = at(ids, index)
         traits, start = at(known.traits, token), at(known.bounds, token)
         size = at(known.bounds, token + 1) - start
-        if known.drops_spaces:
-            position += (traits & OPENS_WORD != 0) & (at(parts.text, position) == _SPACE)
-            if at(parts.text, position) == _SPACE and traits & OPENS_WORD:
-                position = _after_spaces(parts.text, position, stop)
+        if traits & OPENS_WORD:
+            position = _after_spaces(parts.text, position, stop)
         if position >= stop or traits & UNPLACED:
             return False
         if before & ADDED and traits & MAY_LOSE_SPACE and (known.always_prepends or at(parts.text, position) != _SPACE):
@@ -108,6 +145,9 @@ def _label_row(ids: Array, index: int, last: int, parts: Parts, row: int, known:
             is_trained |= (part - first) & (part_end > at(parts.bounds, part))
         put(labels, index, token if is_trained else IGNORED)
         index, position, before = index + 1, end, traits
+        if not traits & ADDED:
+            blank = ((part - first) & 1) - 1
+            index, position = _label_plain(ids, index, last, parts, position, part_end, known.briefs, blank, labels)
     return (_after_spaces(parts.text, position, stop) if known.drops_spaces else position) == stop
 
 
