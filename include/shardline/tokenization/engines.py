@@ -57,8 +57,8 @@ def choose_engine(
 
 
 def _repays_a_gpu(reference: "Reference", text_bytes: int, cores: int) -> bool:
-    # Only chat templates write their own special tokens. Chats with tools, and others that are not plain, are rendered
-    # one at a time under the GIL. So they need worker processes, and the GPUs are fed by threads.
+    # Chats and lists of words get their special tokens elsewhere. Chats that are not plain are rendered under the GIL,
+    # so they need processes, and the GPUs are fed by threads. Of the words, only the distinct ones are encoded.
     return reference.framing.add_special_tokens and text_bytes >= GPU_WORTH_BYTES_PER_CORE * cores
 
 
