@@ -8,7 +8,6 @@ from shardline.artifacts.run import SourceRun
 from shardline.catalog.manifest import UnitRecord
 from shardline.gates.daily_evidence import RECENT_DAYS, changed_days, comparable_files, replaced_days
 from shardline.gates.evidence import Evidence, Values
-from shardline.labels.distribution import POINTS
 
 
 def value_evidence(run: SourceRun, units: Sequence[UnitRecord]) -> list[Evidence]:
@@ -42,6 +41,8 @@ def _total(units: Iterable[UnitRecord]) -> Counter[float]:
 
 def _doubtful_rows(now: list[UnitRecord], before: list[UnitRecord]) -> float:
     """How far the difference of the two may be off, by rounding and by published rows that have gone since."""
+    from shardline.labels.distribution import POINTS  # and so Numba
+
     rounded = sum(unit.rows.kept for unit in now if unit not in before and len(unit.tokens.values) > POINTS / 2)
     aside_now, aside_before = (sum(unit.rows.read - unit.rows.kept for unit in units) for units in (now, before))
     return rounded / POINTS + abs(aside_now - aside_before)

@@ -50,7 +50,6 @@ from shardline.reasons import Reason, explained
 from shardline.spec.base import SPLITS, SplitName
 from shardline.spec.mix import Mix
 from shardline.stages.tokenize import kernels_trusted, tokenize
-from shardline.stages.tokenize.token_classes import total_token_classes
 from shardline.wording import counted, some
 
 _REPEATS = Reason.DUPLICATE, Reason.NEAR_DUPLICATE, Reason.LABEL_CONFLICT
@@ -232,7 +231,7 @@ def _class_weights(
         return None
     counts = {split: [0] * len(work.labels) for split in SPLITS}
     by_unit = map(_class_counts, work.jobs, selections, strict=True)
-    for of_unit in [total_token_classes(tokenized)] if schema.classes_by_token else by_unit:
+    for of_unit in (done.token_classes for done in tokenized) if schema.classes_by_token else by_unit:
         for split, classes in of_unit.items():
             for number, count in classes.items():
                 counts[split][number] += count

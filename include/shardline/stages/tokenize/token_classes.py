@@ -1,15 +1,10 @@
 """Counts the classes of tokens in the shards, since a word that gives no token has a tag but no label."""
 
-from collections import Counter
-from collections.abc import Iterable
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.artifacts.descriptors import Tokenized
 from shardline.jit import Array, kernel
-from shardline.spec.base import SPLITS, SplitName
 from shardline.spec.shard_schema import IGNORED, ShardSchema
 
 
@@ -26,11 +21,3 @@ def token_classes(shard: pa.Table, schema: ShardSchema) -> dict[int, int]:
     labels = pc.list_flatten(shard[schema.columns_of("classes")[0].name]).to_numpy()
     _count(labels, totals := np.zeros(labels.max(initial=0) - IGNORED + 1, np.int64))
     return {number: count for number, count in enumerate(totals[-IGNORED:].tolist()) if count}
-
-
-def total_token_classes(tokenized: Iterable[Tokenized]) -> dict[SplitName, Counter[int]]:
-    totals = {split: Counter[int]() for split in SPLITS}
-    for done in tokenized:
-        for split, counts in done.token_classes.items():
-            totals[split].update(counts)
-    return totals
