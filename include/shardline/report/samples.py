@@ -103,8 +103,8 @@ def some_rejects(
         if not (data := store.read_large(file.path)):
             continue
         table = decode_rejects(data)
-        for reason in table["reason"].unique().to_pylist():
-            rows = table.filter(pc.field("reason") == reason)[: a_reason - shown[reason]].to_pylist()
+        for reason in table["reason"].unique():  # as scalars, since PyArrow imports pandas to convert a Python value
+            rows = table.filter(pc.equal(table["reason"], reason))[: a_reason - shown[reason.as_py()]].to_pylist()
             rejects += [row | {"winner": spell_winner(row["beaten_by"])} for row in rows]
-            shown[reason] += len(rows)
+            shown[reason.as_py()] += len(rows)
     return sorted(rejects, key=itemgetter("reason", "file", "line"))
