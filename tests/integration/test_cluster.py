@@ -171,9 +171,8 @@ def test_a_night_waits_without_a_worker_until_its_marker_comes(cluster, projects
     wait_for(lambda: any(task["state"] == "deferred" for task in cluster.tasks("waiting", "~")), "the wait to defer")
     projects["waiting"].write(f"dt={YESTERDAY}/_SUCCESS", "")
     (run,) = cluster.finished_runs("waiting")
-    assert [task for task, state in cluster.states("waiting", run["dag_run_id"]).items() if state != "success"] == [
-        "catch_up"
-    ]
+    states = cluster.states("waiting", run["dag_run_id"])
+    assert {task for task, state in states.items() if state != "success"} == {"clean", "tokenize", "catch_up"}
     assert not list(open_store(projects["waiting"].out).list("cache/runs/"))
 
 
@@ -189,7 +188,7 @@ def test_gpu_work_goes_to_the_gpu_worker(cluster, projects):
     assert cluster.finished_runs("on_gpu")[0]["state"] == "success"
     assert projects["on_gpu"].version().manifest.engines == {"cuda": 30}
     assert workers_of(cluster, "on_gpu", "tokenize") == {"gpu"}
-    assert "gpu" not in workers_of(cluster, "on_gpu", "clean")
+    assert "gpu" not in workers_of(cluster, "on_gpu", "select")
 
 
 def test_a_missing_pool_fails_early_with_its_command(cluster, projects):

@@ -72,7 +72,7 @@ def test_the_dag_gives_the_shards_of_the_command_line_through_a_connection(home,
 def test_bad_data_fails_at_once(home, project):
     home.add(project.write("a.csv", "body,label\nhello,x\n"), "bad_data")
     tasks, output = run_dag(home, "bad_data")
-    assert ("clean", "failed", 1) in tasks
+    assert ("select", "failed", 1) in tasks
     assert "a.csv has no column 'text'" in output
 
 
@@ -103,4 +103,6 @@ def test_a_gc_that_is_put_off_skips_nothing(home, project):
     with Lease(open_store(project.out), "build", "another").held():
         tasks, _ = run_own_dag(home, project, "put_off", "retries=0")
     assert ("data.gc", "success", 1) in tasks
-    assert {state for _, state, _ in tasks} == {"success"}
+    others = {name: state for name, state, _ in tasks if state != "success"}
+    assert others == {"data.clean": "skipped", "data.tokenize": "skipped"}  # too small for tasks of their own
+    assert project.version().manifest.rows.kept == 20

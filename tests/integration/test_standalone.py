@@ -203,7 +203,7 @@ def test_a_runs_page_has_its_day_and_its_report(night, projects, page):
 
 def test_each_group_of_a_dag_has_its_own_report(night, page):
     frame = open_tab(page, night, "pair")
-    expect(frame.get_by_text("second.clean failed")).to_be_visible()
+    expect(frame.get_by_text("second.select failed")).to_be_visible()
     expect(frame.locator("pre")).to_contain_text("a.jsonl.gz")
     look_at(page, night, "cut-off")
     frame.get_by_role("link", name="first").click()

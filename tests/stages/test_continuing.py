@@ -39,7 +39,7 @@ class Tasks:
         return self.results[task]
 
 
-@pytest.mark.parametrize("collected", [False, True])
+@pytest.mark.parametrize(("collected", "small"), [(False, False), (True, False), (False, True)])
 @pytest.mark.parametrize(
     ("stage", "name", "content"),
     [
@@ -49,13 +49,13 @@ class Tasks:
     ],
     ids=["clean", "select", "check"],
 )
-def test_a_mended_file_is_published(project, stage, name, content, collected):
+def test_a_mended_file_is_published(project, stage, name, content, collected, small):
     project.write_day(1, make_rows(100, 1)).write_day(2, content, name).write_day(3, make_rows(100, 3))
-    tasks = Tasks(project.set(airflow={"task_mb": 0.001}), "2026-01-02")
+    tasks = Tasks(project.set(airflow={"task_mb": 1000 if small else 0.001}), "2026-01-02")
     for _ in range(2):
         with pytest.raises(ShardlineError):
             tasks.finish()
-    assert [task[0] for task in tasks.tried - set(tasks.results)] == [stage]
+    assert [task[0] for task in tasks.tried - set(tasks.results)] == ["select" if small and stage == "clean" else stage]
     project.delete(f"dt=2026-01-02/{name}")
     project.write_day(2, ROWS)
     if collected:

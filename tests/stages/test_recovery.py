@@ -86,8 +86,8 @@ def test_gc_deletes_all_of_its_own_and_nothing_else(project):
     }
 
 
-def by_tasks(project):
-    planned = task.run_stage("plan", str(project.spec_path()))
+def by_tasks(project, task_mb=1000):
+    planned = task.run_stage("plan", str(project.set(airflow={"task_mb": task_mb}).spec_path()))
     for batch in range(planned["batches"]):
         task.run_stage("clean", planned["run"], batch=batch)
     for batch in range(task.run_stage("select", planned["run"])["batches"]):
@@ -96,7 +96,11 @@ def by_tasks(project):
     task.run_stage("publish", planned["run"])
 
 
-@pytest.mark.parametrize("build", [lambda project: project.build(), by_tasks], ids=["local", "tasks"])
+@pytest.mark.parametrize(
+    "build",
+    [lambda project: project.build(), by_tasks, lambda project: by_tasks(project, 0.001)],
+    ids=["local", "tasks", "mapped tasks"],
+)
 @pytest.mark.parametrize(
     ("damaged", "max_length"),
     [("shards/* rejects/* tokenizers/*/*", 32), ("cache/rows/* cache/fates/*", 30), ("claims/* cache/rows/*", 30)],

@@ -124,7 +124,7 @@ class CleanOperator(_RunOperator):
 
 
 class SelectOperator(_RunOperator):
-    """Returns the batches to tokenize."""
+    """Cleans and tokenizes too, where that is too little for a task. Returns the batches that are left to tokenize."""
 
     stage = "select"
 

@@ -12,6 +12,7 @@ from shardline.catalog.manifest import Manifest
 from shardline.errors import SpecError
 from shardline.frozen import Frozen
 from shardline.runners.order import BATCHED, between_plan_and
+from shardline.runners.small_work import clean_tasks, tokenize_tasks
 from shardline.runners.steps import Results, ResultsInMemory, perform
 from shardline.spec import load_spec
 from shardline.stages.clean import clean
@@ -117,5 +118,17 @@ def _continue(run: Run, stage: str, batch: int, lease: Lease, backfill: bool) ->
     if stage == "publish":
         require_files(run, manifest := run.load(Manifest))
         return publish(run, run.load(TokenizePlan), manifest, lease, backfill).model_dump(mode="json")
+    if stage == "select":
+        return {"batches": _select_with_small_work(run)}
     perform(stage, run, results=run, share=batch)
-    return {"batches": len(run.load(TokenizePlan).tasks)} if stage == "select" else {}
+    return {}
+
+
+def _select_with_small_work(run: Run) -> int:
+    """Also does the cleaning and the tokenizing that get no task. Returns how many `tokenize` tasks are needed."""
+    if not clean_tasks(run.plan):
+        perform("clean", run, results=run, share="every batch")
+    perform("select", run, results=run, share="every batch")
+    if not (count := tokenize_tasks(run.plan, run.load(TokenizePlan))):
+        perform("tokenize", run, results=run, share="every batch")
+    return count

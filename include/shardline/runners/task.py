@@ -23,6 +23,7 @@ from shardline.catalog.version import open_version
 from shardline.errors import EXIT_PERMANENT, GateError, ShardlineError
 from shardline.machine import tune_memory
 from shardline.runners.continuing import Order, continue_run
+from shardline.runners.small_work import clean_tasks
 from shardline.runners.waiting import awaited
 from shardline.spec import load_spec
 from shardline.spec.airflow import Retention
@@ -54,7 +55,7 @@ def run_stage(stage: str, uri: str, day: str | None = None, batch: int = 0, orde
         with _leased(open_store(spec.output.uri), run_id):
             run = plan(spec, run_id, data_date)
             run.save(run.plan)
-        return {"run": run.uri, "batches": len(run.plan.tasks), "data_date": run.plan.data_date.isoformat()}
+        return {"run": run.uri, "batches": clean_tasks(run.plan), "data_date": run.plan.data_date.isoformat()}
     with _leased(*locate_run(uri)) as lease:
         result = continue_run(uri, stage, batch, lease, order and Order.model_validate(order))
     if stage == "publish":
