@@ -7,7 +7,8 @@ PYTEST := PYTHONDONTWRITEBYTECODE= "$(BIN)/pytest" --dist loadfile --no-loadscop
 # End to end, through a shell, Airflow and the trainers, so it counts as an integration test.
 MANUAL := tests/docs/test_examples.py
 
-WITH_AIRFLOW := AIRFLOW_HOME="$(CURDIR)/.airflow" \
+WITH_AIRFLOW := $(shell grep ^AIRFLOW airflow.env) \
+	AIRFLOW_HOME="$(CURDIR)/.airflow" \
 	AIRFLOW__CORE__DAGS_FOLDER="$(CURDIR)/dags" \
 	AIRFLOW__CORE__LOAD_EXAMPLES=False \
 	AIRFLOW__CORE__PARALLELISM=4 \

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ from tests.support.servers import free_port, running, wait_for
 PASSWORD = "test-password"
 # Airflow's processes spend a third of their start, and most of their exit, collecting garbage among their imports.
 LOCAL_SETTINGS = "import atexit, gc\ngc.set_threshold(200_000)\natexit.register(gc.freeze)\n"
+SHIPPED_SETTINGS = dict(re.findall(r"(?m)^(AIRFLOW\w+)=(.*)", (ROOT / "airflow.env").read_text()))
 
 
 class AirflowHome:
@@ -30,7 +32,9 @@ class AirflowHome:
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         (folder / "passwords.json").write_text(json.dumps({"admin": PASSWORD, "guest": PASSWORD}))
-        environment = os.environ | {
+        environment = {
+            **SHIPPED_SETTINGS,
+            **os.environ,
             "AIRFLOW_HOME": str(folder),
             "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "dags"),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
