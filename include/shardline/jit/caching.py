@@ -14,6 +14,7 @@ from typing import Any
 import numba
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from shardline.errors import TransientError
@@ -40,7 +41,7 @@ class KernelCache:
             return self._load_or_compile(signature)
 
     def load_overload(self, signature: Iterable[Any], context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # not `context.refresh()`, which imports all that only compiling needs
         if folder := self._reservation.enter_context(found_or_reserved(self._name(signature, context.codegen()))):
             with suppress(OSError):  # deleted just now
                 return CompileResult._rebuild(context, *pickle.loads((folder / _FILE).read_bytes()))
