@@ -16,20 +16,23 @@ from shardline.spec.shard_schema import IGNORED
 from shardline.tokenization.cpu import CpuEngine
 from shardline.tokenization.encoder import Encoder
 from shardline.tokenization.kernels.cutting import cut_texts
+from shardline.tokenization.kernels.layout import MARK_ALWAYS
 from shardline.tokenization.reference import Framing, Reference
 from shardline.tokenization.tables import tables_for
 from tests.fuzz.inputs import size, text, texts
 from tests.support.project import DISTILBERT
-from tests.tokenization.held_to_reference import AWKWARD, STYLES, definition_of, table_of
+from tests.tokenization.held_to_reference import AWKWARD, MARKING_STYLES, STYLES, definition_of, table_of
 from tests.tokenization.test_bpe_and_unigram import PUBLISHED
 
 WORDPIECE = [DISTILBERT, "google-bert/bert-base-cased", "google-bert/bert-base-multilingual-cased"]
 UNIGRAM = ["FacebookAI/xlm-roberta-base", "google-t5/t5-small"]
 BPE = [name for name in [*PUBLISHED, *STYLES] if name not in UNIGRAM]
 ONE_OF_EACH = [DISTILBERT, "openai-community/gpt2", "Qwen style", "google-t5/t5-small"]
+OTHER_SHAPES = ["o200k style", "DeepSeek style", *MARKING_STYLES]
 FAMILIES = {
     "wordpiece": (WORDPIECE, [0]),
     "bpe": (BPE, [0]),
+    "sentencepiece": (list(MARKING_STYLES), [0, 1, 2]),
     "unigram": (UNIGRAM, [0]),
     "added_tokens": (ONE_OF_EACH, [1, 2]),
 }
@@ -96,7 +99,7 @@ def check_ids(name, added, framing, columns, cut):
 
 
 def make_cuts(rng):
-    name = rng.choice(ONE_OF_EACH)
+    name = rng.choice([*ONE_OF_EACH, *OTHER_SHAPES])
     return name, texts(rng, extra=spellings_of(name)), 4 + size(rng, 256)
 
 
@@ -110,7 +113,9 @@ def check_cuts(name, rows, piece_bytes):
     assert bounds[first].tolist() == offsets.tolist()
     pieces = [data[start:stop].tobytes().decode() for start, stop in pairwise(bounds[: count + 1])]
     for row, (start, stop) in zip(rows, pairwise(first), strict=True):
-        whole, *parts = tokenizer.encode_batch([row, *pieces[start:stop]], add_special_tokens=False)
+        # Where a mark is put before every text, it stands for the space that a later piece starts with.
+        later = [piece[tables.marking == MARK_ALWAYS :] for piece in pieces[start + 1 : stop]]
+        whole, *parts = tokenizer.encode_batch([row, pieces[start], *later], add_special_tokens=False)
         assert "".join(pieces[start:stop]) == row
         assert not tables.can_cut or [number for part in parts for number in part.ids] == whole.ids, ascii(row)
 

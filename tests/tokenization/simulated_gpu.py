@@ -17,7 +17,17 @@ from tests.tokenization.held_to_reference import assert_exact, definition_of, en
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
 each_family = pytest.mark.parametrize(
-    "name", [DISTILBERT, "answerdotai/ModernBERT-base", "Llama 3 style", "google-t5/t5-small"]
+    "name",
+    [
+        DISTILBERT,
+        "answerdotai/ModernBERT-base",
+        "google-t5/t5-small",
+        "Llama 3 style",
+        "o200k style",
+        "DeepSeek style",
+        "Llama 2 style",
+        "Mistral style",
+    ],
 )
 ROWS = [row["text"] for row in make_rows(40)]
 

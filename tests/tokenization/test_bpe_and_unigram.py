@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from shardline.tokenization.reference import Framing
 from tests.support.project import auto_tokenizer, make_rows, slow
 from tests.tokenization.held_to_reference import (
+    MARKING_STYLES,
     STYLES,
     assert_exact,
     definition_of,
@@ -22,7 +23,7 @@ PUBLISHED = [
     *slow("HuggingFaceTB/SmolLM2-135M-Instruct", "FacebookAI/roberta-base"),
     *slow("answerdotai/ModernBERT-base", "FacebookAI/xlm-roberta-base"),
 ]
-each_tokenizer = pytest.mark.parametrize("name", [*PUBLISHED, *STYLES])
+each_tokenizer = pytest.mark.parametrize("name", [*PUBLISHED, *STYLES, *MARKING_STYLES])
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
@@ -43,7 +44,7 @@ def test_pairs_with_special_tokens_parsed(name, pairs):
 
 @each_tokenizer
 def test_every_turn_of_the_patterns(name):
-    rng, parts = random.Random(0), [*"aSs1'!  \t\n\r\xa0é٣ſ", "re", "LL", "the"]
+    rng, parts = random.Random(0), [*"aSs1'!  \t\n\r\xa0é٣ſ/.▁中ぁ゛゙\u3040\u0301\x00", "re", "LL", "the", "[unused1]"]
     assert_exact(
         encoder_for(definition_of(name)), ["".join(rng.choices(parts, k=rng.randint(0, 9))) for _ in range(20_000)]
     )
@@ -63,9 +64,9 @@ def test_ordinary_text_and_very_long_words_stay_with_the_kernel(name):
     assert encoder.rows_by_engine == {"cpu": len(rows)}
 
 
-@pytest.mark.parametrize("name", ["openai-community/gpt2", *STYLES])
+@pytest.mark.parametrize("name", ["openai-community/gpt2", *STYLES, *MARKING_STYLES])
 def test_a_remembered_run_is_not_used_where_what_follows_cuts_it_otherwise(name):
-    runs = ["a\n\n", "\n\n", "a\xa0", "\u3000", "a.\n", " ", "a'", "a's", "1", "!\r\n", "\t"]
+    runs = ["a\n\n", "\n\n", "a\xa0", "\u3000", "a.\n", " ", "a'", "a's", "1", "!\r\n", "\t", "a.", "a▁", "Z"]
     rows = [
         before + run + after
         for run in runs

@@ -17,7 +17,7 @@ import shardline
 from shardline.jit import code_key, kernel, step
 from shardline.tokenization import tables
 from shardline.tokenization.kernels import layout
-from shardline.tokenization.tables import bpe, common
+from shardline.tokenization.tables import common, merging
 
 KERNEL = """
 from shardline.jit import kernel
@@ -130,7 +130,7 @@ def test_kernels_count_no_references(new_cache):
     ("module", "name", "value"),
     [
         (layout, "GOLDEN", np.int64(3)),
-        (bpe, "MERGES", 1),
+        (merging, "MERGES", 1),
         (common, "FIRST_NODE", 9),
         (tables.tokenizers, "__version__", "9"),
     ],

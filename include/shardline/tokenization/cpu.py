@@ -28,7 +28,7 @@ def _encode_texts(
     size = 0
     for row in range(len(offsets) - 1):
         start, stop = offsets[row], offsets[row + 1]
-        count = encode_text(text, u64, start, stop, limit, tables, cache, work, pieces.ids, size)
+        count = encode_text(text, u64, start, stop, True, limit, tables, cache, work, pieces.ids, size)
         pieces.starts[row], pieces.counts[row] = size, count
         size += max(count, 0)
 

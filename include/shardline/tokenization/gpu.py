@@ -57,14 +57,17 @@ def encode_pieces(
     sparse: Array,
     dense: Array,
 ) -> None:
-    """A thread a piece. `index` holds the total of ids, the pieces' bounds, and room for their starts and counts."""
+    """A thread a piece. `index` holds the total of ids, the pieces' bounds, and room for their starts and counts.
+
+    On the way in, a piece's start says whether it opens its text.
+    """
     piece = cuda.grid(1)
     if piece >= count:
         return
     start, stop = index[1 + piece], index[2 + piece]
     first = start + piece * SPARE_IDS
     work = Workspace(cells[first * LANES :], scores[first * LANES :], stop - start + SPARE_IDS)
-    size = encode_text(text, u64, start, stop, limit, tables, cache, work, sparse, first)
+    size = encode_text(text, u64, start, stop, index[2 + count + piece] == 1, limit, tables, cache, work, sparse, first)
     place = cuda.atomic.add(index, 0, max(size, 0))
     for offset in range(size):
         dense[place + offset] = sparse[first + offset]
@@ -104,7 +107,8 @@ class _Stream:
         piece_bytes = PIECE_BYTES if limit > PIECE_BYTES and self._tables.can_cut else size + 1
         count = cut_texts(text, offsets, piece_bytes, self._tables, index[1:], first)
         index = index[: 2 + 3 * count]
-        index[0] = 0
+        index[0] = index[2 + count :] = 0
+        index[2 + count + first[:-1]] = 1
 
         places = size + count * SPARE_IDS
         device_u64 = self._buffer("text", len(u64), np.int64)[: len(u64)]
@@ -181,7 +185,7 @@ class GpuEngine:
 
     def _upload(self) -> tuple[Tables, WordCache]:
         fields: list[Any] = [to_device(each) if isinstance(each, np.ndarray) else each for each in self._learner.tables]
-        tables = Tables(*fields)
+        tables = self._learner.tables._make(fields)
         # Threads would race to fill the cache, so they only read what the CPU has learnt.
         learnt = self._learner.caches[0]
         cache = WordCache(to_device(learnt.keys), to_device(learnt.ids), False, to_device(learnt.runs))

@@ -1,29 +1,18 @@
-"""Byte-level BPE: merge the pair of lowest rank, leftmost first, until none is left.
+"""BPE: merge the pair of lowest rank, leftmost first, until none is left.
 
-A word is first cut between bytes that no merge joins. In a long part, the pairs' ranks are the leaves of a
-tournament tree, so n bytes take n log n steps however many they are.
+In a long part, the pairs' ranks are the leaves of a tournament tree, so n symbols take n log n steps.
 """
 
 from typing import NamedTuple
 
-from shardline.jit import Array, at, put, step
-from shardline.tokenization.kernels.layout import (
-    NO_LINK,
-    REFUSED,
-    WORD_ROOT,
-    Tables,
-    Workspace,
-    follow,
-    longest_token,
-    pair,
-)
+from shardline.jit import GOLDEN, Array, at, kernel, put, shift_right, step, times
+from shardline.tokenization.kernels.layout import NO_LINK, Tables, Workspace, follow, pair
 
 MERGES = 1 << 29
 """Added to a pair's first id in `Tables.links`, to keep it apart from trie nodes."""
 FIRST_MERGED = 256
 """`Tables.spellings` has each byte's id, then each merge's."""
-APART = -2
-"""In `Tables.byte_pairs`: no merge joins a token that ends in the one to a token that starts with the other."""
+SEAM_BITS = 21
 
 _NO_MERGE = 1 << 62
 _LOW = 0xFFFFFFFF
@@ -43,6 +32,36 @@ class Part(NamedTuple):
 
 
 @step
+def part_of(work: Workspace, first: int, length: int) -> Part:
+    """The part whose ids start at a cell of the first lane."""
+    return Part(work.cells, length, first, work.room, 2 * work.room, 3 * work.room)
+
+
+@step
+def _seam_bit(before: int, after: int) -> int:
+    return shift_right(times(pair(before, after), GOLDEN), 64 - SEAM_BITS)
+
+
+@step
+def has_seam(before: int, after: int, tables: Tables) -> bool:
+    """False only if no merge joins a token that ends in the one to a token that starts with the other."""
+    bit = _seam_bit(before, after)
+    return at(tables.seams, bit >> 3) >> (bit & 7) & 1 == 1
+
+
+@kernel
+def fill_seams(bits: Array, seams: Array) -> None:
+    for number in range(len(seams)):
+        bit = _seam_bit(seams[number, 0], seams[number, 1])
+        put(bits, bit >> 3, at(bits, bit >> 3) | 1 << (bit & 7))
+
+
+@step
+def rank_of(left: int, right: int, tables: Tables) -> int:
+    return follow(tables, MERGES + left, right)
+
+
+@step
 def _leaf(rank: int, position: int) -> int:
     return _NO_MERGE if rank == NO_LINK else pair(rank, position)
 
@@ -54,7 +73,7 @@ def _ranked(position: int, part: Part, tables: Tables) -> int:
     if following == part.length:
         return _NO_MERGE
     left, right = at(part.cells, part.ids + position), at(part.cells, part.ids + following)
-    return _leaf(follow(tables, MERGES + left, right), position)
+    return _leaf(rank_of(left, right, tables), position)
 
 
 @step
@@ -92,21 +111,18 @@ def _merge(best: int, part: Part, tables: Tables) -> None:
 
 
 @step
-def _rank_of_bytes(text: Array, position: int, tables: Tables) -> int:
-    return at(tables.byte_pairs, at(text, position) << 8 | at(text, position + 1))
+def set_rank(position: int, rank: int, part: Part) -> None:
+    """To be told of each pair before `merge_all`."""
+    put(part.cells, part.tree + part.length + position, _leaf(rank, position))
 
 
 @step
-def _encode_part(text: Array, start: int, part: Part, tables: Tables) -> int:
-    """Returns where the part's ids end, or REFUSED."""
+def merge_all(part: Part, tables: Tables) -> int:
+    """Merge a part's ids in place. Returns where they end."""
     cells, leaves, position = part.cells, part.tree + part.length, 0
     while position < part.length:
-        put(cells, part.ids + position, at(tables.spellings, at(text, start + position)))
         put(cells, part.following + position, position + 1)
         put(cells, part.previous + position, position - 1)
-        put(cells, leaves + position, _leaf(_rank_of_bytes(text, start + position, tables), position))
-        if at(cells, part.ids + position) < 0:
-            return REFUSED
         position += 1
     put(cells, leaves + part.length - 1, _NO_MERGE)
     for node in range(part.length - 1 if part.length > _SHORT else 0, 0, -1):
@@ -121,22 +137,3 @@ def _encode_part(text: Array, start: int, part: Part, tables: Tables) -> int:
         put(cells, end, at(cells, part.ids + position))
         end, position = end + 1, at(cells, part.following + position)
     return end
-
-
-@step
-def encode_bytes(text: Array, start: int, stop: int, tables: Tables, work: Workspace) -> int:
-    """Write a word's ids to the first lane. Returns their count, or REFUSED."""
-    if stop - start >= work.room:
-        return REFUSED
-    whole, end = longest_token(text, start, stop, WORD_ROOT, tables)  # empty unless whole words skip the merges
-    if end == stop:
-        put(work.cells, 0, whole)
-        return 1
-    count = 0
-    while start < stop and count != REFUSED:
-        end = start + 1
-        while end < stop and _rank_of_bytes(text, end - 1, tables) != APART:
-            end += 1
-        part = Part(work.cells, end - start, count, work.room, 2 * work.room, 3 * work.room)
-        start, count = end, _encode_part(text, start, part, tables)
-    return count

@@ -1,10 +1,11 @@
 """Long texts into pieces that tokenize by themselves, so that no GPU thread has far more to do than the rest."""
 
 from shardline.jit import Array, at, kernel, read_character, step
-from shardline.tokenization.kernels.layout import LETTER, Tables
+from shardline.tokenization.kernels.layout import LETTER, LOWER, UPPER, Tables
 from shardline.tokenization.kernels.words import class_before
 
 PIECE_BYTES = 256
+_LETTERS = LETTER | UPPER | LOWER
 
 
 @step
@@ -13,7 +14,7 @@ def _is_safe_cut(text: Array, position: int, tables: Tables) -> bool:
     if at(text, position) != 0x20:
         return False
     following = read_character(text, position + 1)[0]
-    return class_before(text, position, tables) == LETTER and at(tables.classes, following) == LETTER
+    return class_before(text, position, tables) & _LETTERS != 0 and at(tables.classes, following) & _LETTERS != 0
 
 
 @kernel

@@ -9,10 +9,15 @@ from shardline.jit import GOLDEN, Array, at, kernel, put, shift_right, step, tim
 REFUSED = -1
 """In place of a position or count: this row is for the reference."""
 
-WORDPIECE, UNIGRAM, BPE_GPT2, BPE_LLAMA3 = range(4)
+LETTER, SPACE, ALONE, NUMBER, UPPER, LOWER, COMBINING, UNMATCHED = (1 << bit for bit in range(8))
+"""How a character takes part in words. ALONE is punctuation and the like. Only some patterns tell the last four."""
+CJK_SHIFT = 8
+"""How far the classes are shifted of the characters that DeepSeek sets apart."""
+CLASS = np.uint16
 
-LETTER, SPACE, ALONE, NUMBER = range(4)
-"""How a character takes part in words. ALONE is punctuation and the like."""
+WORD_MARK = ord("▁")
+MARK_NEVER, MARK_FIRST, MARK_EACH, MARK_ALWAYS = range(4)
+"""What gets a mark before it: nothing, a text, also what follows an added token, and those even if they have one."""
 
 UNSAFE, REORDERS, JOINS = range(1, 4)
 """How a character may depend on its neighbours: always, after another such mark, or as part of a short grapheme."""
@@ -30,9 +35,8 @@ NO_LINK = -1
 
 
 class Tables(NamedTuple):
-    """All that a kernel knows of a tokenizer."""
+    """All that a kernel knows of a tokenizer. Its type is one of `families`."""
 
-    family: int
     classes: Array
     """By code point."""
     hazards: Array
@@ -42,6 +46,8 @@ class Tables(NamedTuple):
     link_shift: int
     added_starts: Array
     """By two bytes: whether an added token starts with them. Of size 1 if there are none."""
+    added_ranges: Array
+    """The least and the greatest in turn of some ranges that hold the added tokens' first bytes."""
     can_cut: bool
     """No added token spans a space between two words."""
     spellings: Array = np.zeros(1, np.int32)
@@ -49,11 +55,17 @@ class Tables(NamedTuple):
     spelling_at: Array = np.zeros(1, np.int32)
     byte_pairs: Array = np.zeros(1, np.int32)
     """BPE's, by two bytes: the rank of their merge, NO_LINK or APART."""
+    seams: Array = np.zeros(1, np.uint8)
+    """BPE's, a bit by the hash of two neighbours: whether a merge may join them."""
+    character_ids: Array = np.zeros(1, np.int32)
+    """SentencePiece BPE's, by code point, or -1."""
     scores: Array = np.zeros(1)
     """Unigram's, by id, and last that of an unknown character."""
     unknown: int = 0
     longest_word: int = 0
     most_digits: int = 0
+    has_contractions: bool = True
+    marking: int = MARK_NEVER
 
 
 class Workspace(NamedTuple):

@@ -3,19 +3,27 @@
 from typing import NamedTuple
 
 from shardline.jit import Array, at, put, step
-from shardline.tokenization.kernels import bpe, patterns, screening, unigram, word_cache, wordpiece
+from shardline.tokenization.kernels import (
+    byte_level,
+    families,
+    patterns,
+    screening,
+    sentencepiece,
+    unigram,
+    word_cache,
+    wordpiece,
+)
+from shardline.tokenization.kernels.families import by_family
 from shardline.tokenization.kernels.layout import (
-    BPE_GPT2,
     BREAK,
     NEEDS_REFERENCE,
     REFUSED,
     SPACE,
     SYMBOLS,
-    WORDPIECE,
     Tables,
     Workspace,
 )
-from shardline.tokenization.kernels.word_cache import MOST_IDS, WordCache
+from shardline.tokenization.kernels.word_cache import ENDS_IN_SPACE, MOST_IDS, PLAIN, SPECIAL, WordCache
 from shardline.tokenization.kernels.words import class_before, end_of_word, spell
 
 SPARE_IDS = 24
@@ -33,21 +41,43 @@ class Output(NamedTuple):
     end: int
 
 
+_encode_symbols = by_family({families.WordPiece: wordpiece.encode_symbols, families.Unigram: unigram.encode_symbols})
+
+
 @step
-def _encode_word(text: Array, start: int, stop: int, tables: Tables, work: Workspace) -> int:
-    """Write a word's ids to the first lane. Returns their count, or REFUSED."""
-    if tables.family >= BPE_GPT2:
-        return bpe.encode_bytes(text, start, stop, tables, work)
+def _encode_spelled(
+    text: Array, u64: Array, start: int, stop: int, is_marked: bool, tables: Tables, cache: WordCache, work: Workspace
+) -> int:
     end = spell(text, start, stop, tables, work)
     count, first = 0, SYMBOLS * work.room + 1
     for position in range(first, end):
         if at(work.cells, position) == BREAK:  # normalizing may have made several words of it
-            if position > first and tables.family == WORDPIECE:
-                count = wordpiece.encode_symbols(first, position, tables, work, count)
-            elif position > first:
-                count = unigram.encode_symbols(first, position, tables, work, count)
+            if position > first:
+                count = _encode_symbols(first, position, tables, work, count)
             first = position + 1
     return REFUSED if end == REFUSED else count
+
+
+_end_of_word = by_family(
+    {
+        families.WordPiece: end_of_word,
+        families.Unigram: end_of_word,
+        families.SentencePieceBpe: sentencepiece.end_of_word,
+        families.Gpt2: patterns.gpt2,
+        families.Llama3: patterns.llama3,
+        families.O200k: patterns.o200k,
+        families.DeepSeek: patterns.deepseek,
+    }
+)
+_encode_word = by_family(
+    {
+        families.WordPiece: _encode_spelled,
+        families.Unigram: _encode_spelled,
+        families.SentencePieceBpe: sentencepiece.encode_word,
+        **dict.fromkeys(families.BYTE_LEVEL, byte_level.encode_word),
+    }
+)
+"""Write a word's ids to the first lane. Returns their count, or REFUSED."""
 
 
 @step
@@ -57,6 +87,7 @@ def _encode_words(
     position: int,
     until: int,
     stop: int,
+    is_marked: bool,
     tables: Tables,
     cache: WordCache,
     work: Workspace,
@@ -66,16 +97,14 @@ def _encode_words(
     """Append the ids of the words that start before `until`. Returns the position, and the size or REFUSED."""
     while position < until and size < out.enough:
         start = position
-        if tables.family >= BPE_GPT2:
-            position = patterns.end_of_word(text, u64, start, stop, tables)
-        else:
-            position = end_of_word(text, u64, start, stop, tables)
-        key = word_cache.word_key(u64, start, position - start, class_before(text, position, tables) == SPACE)
+        position = _end_of_word(text, u64, start, stop, tables)
+        sort = ENDS_IN_SPACE if class_before(text, position, tables) == SPACE else PLAIN
+        key = word_cache.word_key(u64, start, position - start, SPECIAL if is_marked else sort)
         slot = word_cache.slot_of(key)
         if word_cache.holds(cache, slot, key):
             size = word_cache.recall(cache, slot, out.ids, size)
             continue
-        count = _encode_word(text, start, position, tables, work)
+        count = _encode_word(text, u64, start, position, is_marked, tables, cache, work)
         if count == REFUSED or size + count > out.end:
             return position, REFUSED
         for offset in range(count):
@@ -91,6 +120,7 @@ def _encode_runs(
     u64: Array,
     position: int,
     stop: int,
+    is_marked: bool,
     tables: Tables,
     cache: WordCache,
     work: Workspace,
@@ -100,10 +130,11 @@ def _encode_runs(
     """Append the ids of text that has no added token. Returns the new size, or REFUSED."""
     run = runs = 0
     while position < stop and REFUSED < size < out.enough:
-        if run == runs and cache.learns:  # in one that does not, most runs would be looked up in vain
+        # In a cache that does not learn, most runs would be looked up in vain.
+        if run == runs and cache.learns and not is_marked:
             wanted_bytes = _BYTES_AN_ID * (out.enough - size)
             run, runs = 0, word_cache.find_runs(cache, u64, position, stop, wanted_bytes)
-        end = min(position + _UNSPACED_BYTES, stop)
+        end = min(position + (1 if is_marked else _UNSPACED_BYTES), stop)
         while run < runs and size < out.enough:
             end, slot, run = at(cache.runs, 2 * run), at(cache.runs, 2 * run + 1), run + 1
             if end <= position or not word_cache.holds(cache, slot, word_cache.run_key(u64, position, end)):
@@ -111,9 +142,10 @@ def _encode_runs(
             position, size = end, word_cache.recall(cache, slot, out.ids, size)
         # The run that was not known, if any. Its last word may reach into the next, which is then not found either.
         start, first = position, size
-        position, size = _encode_words(text, u64, start, end, stop, tables, cache, work, out, size)
-        if start < position == end and size != REFUSED and class_before(text, end, tables) != SPACE:
+        position, size = _encode_words(text, u64, start, end, stop, is_marked, tables, cache, work, out, size)
+        if start < position == end and size != REFUSED and not is_marked and class_before(text, end, tables) != SPACE:
             word_cache.remember(cache, word_cache.run_key(u64, start, end), out.ids, first, size - first)
+        is_marked = False
     return size
 
 
@@ -123,6 +155,7 @@ def encode_text(
     u64: Array,
     position: int,
     stop: int,
+    opens_text: bool,
     limit: int,
     tables: Tables,
     cache: WordCache,
@@ -130,15 +163,22 @@ def encode_text(
     ids: Array,
     first: int,
 ) -> int:
-    """Write ids from `ids[first]` on, stopping once there are `limit`. Returns their count, or REFUSED."""
+    """Write ids from `ids[first]` on, stopping once there are `limit`. Returns their count, or REFUSED.
+
+    `opens_text` is false for the later pieces of a text that was cut.
+    """
     if len(tables.hazards) > 1 and not screening.is_safe(text, u64, position, stop, tables):
         return REFUSED
     # Writing starts only before `end`, and one step writes at most a slot's ids and an added token.
     size, end = first, first + stop - position + SPARE_IDS - MOST_IDS - 1
     out = Output(ids, min(first + limit, end), end)
+    start = position
     while position < stop and size < out.enough:
-        token, token_start, token_end = screening.next_added_token(text, position, stop, tables)
-        size = _encode_runs(text, u64, position, token_start, tables, cache, work, out, size)
+        token, token_start, token_end = screening.next_added_token(text, u64, position, stop, tables, cache.learns)
+        is_marked = (opens_text or position > start) and sentencepiece.gets_mark(
+            text, position, position == start, tables
+        )
+        size = _encode_runs(text, u64, position, token_start, is_marked, tables, cache, work, out, size)
         if size == REFUSED or token == NEEDS_REFERENCE:
             return REFUSED
         put(ids, size, token)

@@ -1,6 +1,6 @@
 """What is looked for in a text before its words: characters that make it unsafe, and added tokens."""
 
-from shardline.jit import HIGH_BITS, Array, at, load8, read_character, step
+from shardline.jit import HIGH_BITS, Array, at, load8, lowest_bit, places_of, read_character, step
 from shardline.tokenization.kernels.layout import (
     ADDED_ROOT,
     JOINS,
@@ -33,11 +33,28 @@ def is_safe(text: Array, u64: Array, position: int, stop: int, tables: Tables) -
 
 
 @step
-def next_added_token(text: Array, position: int, stop: int, tables: Tables) -> tuple[int, int, int]:
+def _likely_starts(u64: Array, position: int, tables: Tables) -> int:
+    """One bit for each of the 64 bytes from a position, set where an added token may start."""
+    places = 0
+    for index in range(0, len(tables.added_ranges), 2):
+        places |= places_of(u64, position, at(tables.added_ranges, index), at(tables.added_ranges, index + 1))
+    return places
+
+
+@step
+def next_added_token(
+    text: Array, u64: Array, position: int, stop: int, tables: Tables, has_vectors: bool
+) -> tuple[int, int, int]:
     """The next added token, and where it starts and ends; or -1 and `stop` twice."""
-    for start in range(position, stop if len(tables.added_starts) > 1 else position):
-        if at(tables.added_starts, at(text, start) << 8 | at(text, start + 1)):
-            token, end = longest_token(text, start, stop, ADDED_ROOT, tables)
+    while position < stop and len(tables.added_starts) > 1:
+        if at(tables.added_starts, at(text, position) << 8 | at(text, position + 1)):
+            token, end = longest_token(text, position, stop, ADDED_ROOT, tables)
             if token >= 0:
-                return token, start, end
+                return token, position, end
+        position += 1
+        while has_vectors and position < stop:
+            skipped = lowest_bit(_likely_starts(u64, position, tables))
+            position += skipped
+            if skipped < 64:
+                break
     return -1, stop, stop

@@ -4,6 +4,7 @@ from shardline.jit import at, put, step
 from shardline.tokenization.kernels.layout import (
     NO_LINK,
     SYMBOLS,
+    WORD_MARK,
     WORD_ROOT,
     Tables,
     Workspace,
@@ -13,7 +14,6 @@ from shardline.tokenization.kernels.layout import (
     token_of,
 )
 
-WORD_MARK = ord("▁")
 _UNREACHED = -1
 _PIECES, _SCORES = 2, 3
 

@@ -26,6 +26,9 @@ from shardline.jit import (
 
 LONGEST_WORD = 23
 MOST_IDS = 9
+PLAIN, ENDS_IN_SPACE, SPECIAL = range(3)
+"""What keeps apart keys of the same bytes. How a run that ends in a space is cut depends on what follows, so it must
+not find such a word. SPECIAL is a part of a word, or in SentencePiece's BPE a word that got a mark."""
 _SLOT_BITS = 19
 _BYTES_AHEAD = 1024
 _COUNT = 6
@@ -56,19 +59,18 @@ def empty_cache() -> WordCache:
 
 
 @step
-def word_key(u64: Array, start: int, length: int, ends_in_space: bool) -> Key:
-    """How a run that ends in a space is cut depends on what follows, so it must not find the word of the same bytes."""
+def word_key(u64: Array, start: int, length: int, sort: int) -> Key:
     masks = 3 * min(length, LONGEST_WORD + 1)
     return (
         load8(u64, start) & at(_MASKS, masks),
         load8(u64, start + 8) & at(_MASKS, masks + 1),
-        load8(u64, start + 16) & at(_MASKS, masks + 2) | masks + ends_in_space << 56,
+        load8(u64, start + 16) & at(_MASKS, masks + 2) | masks + sort << 56,
     )
 
 
 @step
 def run_key(u64: Array, start: int, end: int) -> Key:
-    return word_key(u64, start, end - start, False)
+    return word_key(u64, start, end - start, PLAIN)
 
 
 @step
@@ -88,6 +90,15 @@ def recall(cache: WordCache, slot: int, out: Array, size: int) -> int:
     first = 2 * slot + _COUNT + 1
     copy8(cache.ids, first, out, size)  # copying too many is cheaper than a branch that is hard to predict
     put(out, size + 8, at(cache.ids, first + 8))
+    return size + at(cache.ids, first - 1)
+
+
+@step
+def recall_wide(cache: WordCache, slot: int, cells: Array, size: int) -> int:
+    """As `recall`, to 64-bit cells."""
+    first = 2 * slot + _COUNT + 1
+    for offset in range(MOST_IDS):
+        put(cells, size + offset, at(cache.ids, first + offset))
     return size + at(cache.ids, first - 1)
 
 

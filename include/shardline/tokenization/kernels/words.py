@@ -11,10 +11,10 @@ def skip_ascii_letters(u64: Array, position: int, stop: int) -> int:
 
 
 @step
-def skip_class(text: Array, position: int, stop: int, kind: int, tables: Tables) -> int:
+def skip_class(text: Array, position: int, stop: int, kinds: int, tables: Tables) -> int:
     while position < stop:
         point, after = read_character(text, position)
-        if at(tables.classes, point) != kind:
+        if not at(tables.classes, point) & kinds:
             break
         position = after
     return position

@@ -11,16 +11,18 @@ import tokenizers
 
 from shardline.jit import code_key
 from shardline.machine import cached_folder
+from shardline.tokenization.kernels.families import FAMILIES
 from shardline.tokenization.kernels.layout import Tables
 from shardline.tokenization.special_tokens import Parsed, load_tokenizer
-from shardline.tokenization.tables import bpe, unigram, wordpiece
-from shardline.tokenization.tables.common import NoKernel
+from shardline.tokenization.tables import bpe, sentencepiece, unigram, wordpiece
+from shardline.tokenization.tables.common import NoKernel, steps_of
 
 __all__ = ["NoKernel", "tables_for"]
 
 _BUILDERS: dict[str, Callable[[tokenizers.Tokenizer, dict[str, Any]], Tables]] = {
     "WordPiece": wordpiece.build,
     "BPE": bpe.build,
+    "BPE with byte fallback": sentencepiece.build,
     "Unigram": unigram.build,
 }
 
@@ -32,16 +34,23 @@ def tables_for(definition: str, parse_special_tokens: Parsed) -> Tables:
     if (folder / "refusal").exists():
         raise NoKernel((folder / "refusal").read_text(encoding="utf-8"))
     values = [np.load(folder / f"{name}.npy") for name in Tables._fields]
-    return Tables(*(value if value.ndim else value.item() for value in values))
+    family = {each.__name__: each for each in FAMILIES}[(folder / "family").read_text(encoding="utf-8")]
+    return family._make(value if value.ndim else value.item() for value in values)
 
 
 def _write_tables(folder: Path, definition: str, parse_special_tokens: Parsed) -> None:
     tokenizer = load_tokenizer(definition, parse_special_tokens)
     structure = json.loads(tokenizer.to_str())
+    model = structure["model"]["type"]
+    splitting = [step["type"] for step in steps_of(structure["pre_tokenizer"])]
+    if model == "BPE" and structure["model"]["byte_fallback"] and "ByteLevel" not in splitting:
+        model = "BPE with byte fallback"
     try:
-        if (model := structure["model"]["type"]) not in _BUILDERS:
+        if model not in _BUILDERS:
             raise NoKernel(f"its model is {model}")
-        for name, value in _BUILDERS[model](tokenizer, structure)._asdict().items():
+        tables = _BUILDERS[model](tokenizer, structure)
+        for name, value in tables._asdict().items():
             np.save(folder / name, value)
+        (folder / "family").write_text(type(tables).__name__, encoding="utf-8")
     except NoKernel as refusal:
         (folder / "refusal").write_text(str(refusal), encoding="utf-8")

@@ -12,10 +12,13 @@ from shardline.jit import Array
 from shardline.tokenization.kernels.layout import (
     ALONE,
     BREAK,
+    CLASS,
     FIRST_NODE,
     LETTER,
+    LOWER,
     NO_LINK,
     SPACE,
+    UPPER,
     Tables,
     fill_links,
     pair,
@@ -106,7 +109,7 @@ def classes_of(spellings: Array, spelling_at: Array) -> Array:
     fenced = np.diff(spelling_at) > 0
     fenced[fenced] = (spellings[spelling_at[:-1][fenced]] == BREAK) & (spellings[spelling_at[1:][fenced] - 1] == BREAK)
     classes = np.where(fenced, np.where(any_in_each(spellings != BREAK, spelling_at), ALONE, SPACE), LETTER)
-    return classes.astype(np.uint8)
+    return classes.astype(CLASS)
 
 
 class Links:
@@ -135,9 +138,9 @@ class Links:
 
 
 def tables_of(
-    family: int, classes: Array, hazards: Array, links: Links, added: tuple[Array, bool], **rest: Any
+    family: type[Tables], classes: Array, hazards: Array, links: Links, added: tuple[Array, Array, bool], **rest: Any
 ) -> Tables:
     letters = points_of(string.ascii_letters)
-    if hazards[:128].any() or (classes[letters] != LETTER).any() or classes[ord(" ")] != SPACE:
+    if hazards[:128].any() or not (classes[letters] & (LETTER | UPPER | LOWER)).all() or classes[ord(" ")] != SPACE:
         raise NoKernel("it treats ASCII in an unusual way")  # the kernels pass over that without asking
-    return Tables(family, classes, hazards if hazards.any() else hazards[:1], *links.table(), *added, **rest)
+    return family(classes, hazards if hazards.any() else hazards[:1], *links.table(), *added, **rest)

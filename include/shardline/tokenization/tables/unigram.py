@@ -7,8 +7,8 @@ from tokenizers import Tokenizer, pre_tokenizers
 
 from shardline.jit import Array
 from shardline.tokenization.kernels import layout
-from shardline.tokenization.kernels.layout import Tables
-from shardline.tokenization.kernels.unigram import WORD_MARK
+from shardline.tokenization.kernels.families import Unigram
+from shardline.tokenization.kernels.layout import WORD_MARK, Tables
 from shardline.tokenization.tables import added_tokens, common
 from shardline.tokenization.tables.common import NoKernel
 
@@ -40,7 +40,7 @@ def build(tokenizer: Tokenizer, structure: dict[str, Any]) -> Tables:
         links.add_token(layout.WORD_ROOT, map(ord, piece), number)
     scores = [score for _, score in model["vocab"]]
     return common.tables_of(
-        layout.UNIGRAM,
+        Unigram,
         common.classes_of(spellings, spelling_at),
         hazards,
         links,

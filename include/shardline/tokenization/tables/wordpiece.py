@@ -6,6 +6,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from shardline.tokenization.kernels import layout
+from shardline.tokenization.kernels.families import WordPiece
 from shardline.tokenization.kernels.layout import Tables
 from shardline.tokenization.tables import added_tokens, common
 from shardline.tokenization.tables.common import NoKernel
@@ -39,7 +40,7 @@ def build(tokenizer: Tokenizer, structure: dict[str, Any]) -> Tables:
         if token.startswith(prefix):
             links.add_token(layout.CONTINUATION_ROOT, map(ord, token.removeprefix(prefix)), number)
     return common.tables_of(
-        layout.WORDPIECE,
+        WordPiece,
         common.classes_of(spellings, spelling_at),
         hazards,
         links,
