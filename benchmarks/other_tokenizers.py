@@ -2,7 +2,7 @@
 
     taskset -c 0 python benchmarks/other_tokenizers.py CORPUS tokenizer.json [...]
 
-Needs `pip install tokie gigatoken awkward`. Loading the tokenizer is not timed.
+Needs `pip install "tokie>=0.3" gigatoken awkward`. Loading the tokenizer is not timed.
 """
 
 import statistics
@@ -26,8 +26,8 @@ def with_tokie(path: str):
     import tokie
 
     def encode(texts: pa.Array) -> pa.Array:
-        ids, lengths = tokenizer.encode_batch_flat(texts.to_pylist(), add_special_tokens=True)
-        return pa.ListArray.from_arrays(np.append(0, np.cumsum(lengths)).astype(np.int32), ids)
+        ids, ends = tokenizer.batch(texts.to_pylist())
+        return pa.ListArray.from_arrays(np.insert(ends.astype(np.int32), 0, 0), ids)
 
     tokenizer = tokie.Tokenizer.from_json(path)
     return encode

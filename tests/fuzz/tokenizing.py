@@ -10,7 +10,7 @@ import pyarrow as pa
 from tokenizers import AddedToken, Tokenizer
 
 from shardline.jit import text_buffers
-from shardline.kinds.chat.dialogue import PARTS
+from shardline.kinds.chat.writing import PARTS
 from shardline.kinds.masking import Masker, trained_counts
 from shardline.spec.shard_schema import IGNORED
 from shardline.tokenization.cpu import CpuEngine
@@ -26,7 +26,8 @@ from tests.tokenization.test_bpe_and_unigram import PUBLISHED
 
 WORDPIECE = [DISTILBERT, "google-bert/bert-base-cased", "google-bert/bert-base-multilingual-cased"]
 UNIGRAM = ["FacebookAI/xlm-roberta-base", "google-t5/t5-small"]
-BPE = [name for name in [*PUBLISHED, *STYLES] if name not in UNIGRAM]
+NAMES = [name if isinstance(name, str) else name.values[0] for name in PUBLISHED]  # the slow ones are wrapped
+BPE = [name for name in [*NAMES, *STYLES] if name not in UNIGRAM]
 ONE_OF_EACH = [DISTILBERT, "openai-community/gpt2", "Qwen style", "google-t5/t5-small"]
 OTHER_SHAPES = ["o200k style", "DeepSeek style", *MARKING_STYLES]
 FAMILIES = {

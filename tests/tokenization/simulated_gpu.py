@@ -46,7 +46,7 @@ def test_a_sample_of_code_points(name):
 
 @each_family
 def test_long_rows_and_pairs_are_cut_safely(name):
-    long = [" ".join(ROWS), "", "Москва  и 東京 " * 60, "x" * 700]
+    long = [" ".join(ROWS), "", "Москва  и 東京 " * 60, "x" * 700, "a[unused1] b. cZ d" * 70]
     assert_exact(encoder_for(definition_of(name), None, GpuEngine), long)
     assert_exact(encoder_for(definition_of(name), Framing(2, 400, token_types=True), GpuEngine), long, long[::-1])
 

@@ -66,11 +66,28 @@ def test_ordinary_text_and_very_long_words_stay_with_the_kernel(name):
 
 @pytest.mark.parametrize("name", ["openai-community/gpt2", *STYLES, *MARKING_STYLES])
 def test_a_remembered_run_is_not_used_where_what_follows_cuts_it_otherwise(name):
-    runs = ["a\n\n", "\n\n", "a\xa0", "\u3000", "a.\n", " ", "a'", "a's", "1", "!\r\n", "\t", "a.", "a▁", "Z"]
+    runs = [
+        "a\n\n",
+        "\n\n",
+        "a\xa0",
+        "\u3000",
+        "a.\n",
+        " ",
+        "a'",
+        "a's",
+        "1",
+        "!\r\n",
+        "\t",
+        "a.",
+        "a▁",
+        "Z",
+        "a\xa0\xa0",
+        ".\n  ",
+    ]
     rows = [
         before + run + after
         for run in runs
         for before in ("", "b ")
-        for after in ("", " ", " b", "  b", " \n", " 1", "b")
+        for after in ("", " ", " b", "  b", " \n", " 1", "b", " bc", " 12", " 中", "..", "'s", "\n/")
     ]
     assert_exact(encoder_for(definition_of(name)), rows + rows[::-1])

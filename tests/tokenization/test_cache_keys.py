@@ -130,7 +130,7 @@ def test_kernels_count_no_references(new_cache):
     ("module", "name", "value"),
     [
         (layout, "GOLDEN", np.int64(3)),
-        (merging, "MERGES", 1),
+        (merging, "NUMBER_BITS", 1),
         (common, "FIRST_NODE", 9),
         (tables.tokenizers, "__version__", "9"),
     ],

@@ -5,11 +5,11 @@ In a long part, the pairs' ranks are the leaves of a tournament tree, so n symbo
 
 from typing import NamedTuple
 
-from shardline.jit import GOLDEN, Array, at, kernel, put, shift_right, step, times
-from shardline.tokenization.kernels.layout import NO_LINK, Tables, Workspace, follow, pair
+from shardline.jit import GOLDEN, Array, at, kernel, prefetch, put, shift_right, step, times
+from shardline.tokenization.kernels.layout import NO_LINK, Tables, Workspace, pair
 
-MERGES = 1 << 29
-"""Added to a pair's first id in `Tables.links`, to keep it apart from trie nodes."""
+NUMBER_BITS = 21
+"""Of an id or a rank in `Tables.merges`."""
 FIRST_MERGED = 256
 """`Tables.spellings` has each byte's id, then each merge's."""
 SEAM_BITS = 21
@@ -57,8 +57,30 @@ def fill_seams(bits: Array, seams: Array) -> None:
 
 
 @step
+def _slot_of(left: int, right: int, shift: int) -> int:
+    return shift_right(times(left << NUMBER_BITS | right, GOLDEN), shift)
+
+
+@step
 def rank_of(left: int, right: int, tables: Tables) -> int:
-    return follow(tables, MERGES + left, right)
+    """Or NO_LINK."""
+    slot = _slot_of(left, right, tables.merge_shift)
+    while at(tables.merges, slot) != NO_LINK:
+        if at(tables.merges, slot) >> NUMBER_BITS == left << NUMBER_BITS | right:
+            return at(tables.merges, slot) & (1 << NUMBER_BITS) - 1
+        slot = slot + 1 & len(tables.merges) - 1
+    return NO_LINK
+
+
+@kernel
+def fill_merges(table: Array, shift: int, merges: Array) -> None:
+    """From rows of two ids and a rank."""
+    for number in range(len(merges)):
+        left, right = merges[number, 0], merges[number, 1]
+        slot = _slot_of(left, right, shift)
+        while at(table, slot) != NO_LINK:
+            slot = slot + 1 & len(table) - 1
+        put(table, slot, (left << NUMBER_BITS | right) << NUMBER_BITS | merges[number, 2])
 
 
 @step
@@ -73,7 +95,9 @@ def _ranked(position: int, part: Part, tables: Tables) -> int:
     if following == part.length:
         return _NO_MERGE
     left, right = at(part.cells, part.ids + position), at(part.cells, part.ids + following)
-    return _leaf(rank_of(left, right, tables), position)
+    rank = rank_of(left, right, tables)
+    prefetch(tables.spellings, FIRST_MERGED + rank >> 1)  # it counts in 64 bits, and these ids have 32
+    return _leaf(rank, position)
 
 
 @step
@@ -103,10 +127,12 @@ def _merge(best: int, part: Part, tables: Tables) -> None:
     put(cells, part.ids + left, at(tables.spellings, FIRST_MERGED + (best >> 32)))
     put(cells, part.following + left, at(cells, part.following + right))
     put(cells, part.previous + at(cells, part.following + right), left)
+    before = max(at(cells, part.previous + left), 0)
+    # So that the two lookups wait for memory together.
+    prefetch(tables.merges, _slot_of(at(cells, part.ids + before), at(cells, part.ids + left), tables.merge_shift))
     _set_leaf(right, _NO_MERGE, part)
     _set_leaf(left, _ranked(left, part, tables), part)
     if left > 0:
-        before = at(cells, part.previous + left)
         _set_leaf(before, _ranked(before, part, tables), part)
 
 

@@ -50,13 +50,17 @@ def encode_word(
 ) -> int:
     if stop - start + MOST_IDS >= work.room:
         return REFUSED
-    whole, end = longest_token(text, start, stop, WORD_ROOT, tables)  # empty unless whole words skip the merges
+    whole, end = longest_token(text, start, stop, WORD_ROOT, tables)  # the tokens that only skipping merges gives
     if end == stop:
         put(work.cells, 0, whole)
         return 1
     count, length = 0, stop - start
     while start < stop:
         first, end = count, _end_of_part(text, u64, start, stop, tables)
+        if end == start + 1 and at(tables.spellings, at(text, start)) >= 0:  # as each space of an indent is in GPT-2
+            put(work.cells, count, at(tables.spellings, at(text, start)))
+            count, start = count + 1, end
+            continue
         key = word_cache.word_key(u64, start, end - start, SPECIAL)
         is_part = end - start < length  # the caller remembers a whole word
         if is_part and word_cache.holds(cache, word_cache.slot_of(key), key):

@@ -1,5 +1,6 @@
 """The arrays that kernels read and write, and the hash table inside them."""
 
+import string
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,11 @@ CLASS = np.uint16
 WORD_MARK = ord("▁")
 MARK_NEVER, MARK_FIRST, MARK_EACH, MARK_ALWAYS = range(4)
 """What gets a mark before it: nothing, a text, also what follows an added token, and those even if they have one."""
+
+AFTER_WORDS, AFTER_INDENTS, AFTER_LINES = (1 << bit for bit in range(3))
+"""Where words end as they would at the end of a text: between an ASCII letter or digit and one of `WORD_ENDERS`,
+before a space that has an ASCII letter or sign after it, and after the last of some line feeds."""
+WORD_ENDERS = string.punctuation.replace("'", "\n")
 
 UNSAFE, REORDERS, JOINS = range(1, 4)
 """How a character may depend on its neighbours: always, after another such mark, or as part of a short grapheme."""
@@ -42,7 +48,7 @@ class Tables(NamedTuple):
     hazards: Array
     """By code point, or of size 1 if there are none."""
     links: Array
-    """Keys and values in turn, by open addressing: the tries, and BPE's merges."""
+    """Keys and values in turn, by open addressing: the tries."""
     link_shift: int
     added_starts: Array
     """By two bytes: whether an added token starts with them. Of size 1 if there are none."""
@@ -50,11 +56,15 @@ class Tables(NamedTuple):
     """The least and the greatest in turn of some ranges that hold the added tokens' first bytes."""
     can_cut: bool
     """No added token spans a space between two words."""
+    run_ends: int
     spellings: Array = np.zeros(1, np.int32)
     """What each character is normalized to: `spellings[spelling_at[point] : spelling_at[point + 1]]`."""
     spelling_at: Array = np.zeros(1, np.int32)
+    merges: Array = np.zeros(1, np.int64)
+    """BPE's, by open addressing: two ids and the rank of their merge, in one number."""
+    merge_shift: int = 0
     byte_pairs: Array = np.zeros(1, np.int32)
-    """BPE's, by two bytes: the rank of their merge, NO_LINK or APART."""
+    """BPE's, by two bytes: the rank of their merge, NO_LINK, APART or SEE_SEAMS."""
     seams: Array = np.zeros(1, np.uint8)
     """BPE's, a bit by the hash of two neighbours: whether a merge may join them."""
     character_ids: Array = np.zeros(1, np.int32)

@@ -7,6 +7,7 @@ from shardline.tokenization.kernels import (
     byte_level,
     families,
     patterns,
+    runs,
     screening,
     sentencepiece,
     unigram,
@@ -18,13 +19,12 @@ from shardline.tokenization.kernels.layout import (
     BREAK,
     NEEDS_REFERENCE,
     REFUSED,
-    SPACE,
     SYMBOLS,
     Tables,
     Workspace,
 )
-from shardline.tokenization.kernels.word_cache import ENDS_IN_SPACE, MOST_IDS, PLAIN, SPECIAL, WordCache
-from shardline.tokenization.kernels.words import class_before, end_of_word, spell
+from shardline.tokenization.kernels.word_cache import MOST_IDS, OPEN, PLAIN, SPECIAL, WordCache
+from shardline.tokenization.kernels.words import end_of_word, spell
 
 SPARE_IDS = 24
 """A text's ids get one place a byte, and this many more. The rare text that needs more is refused."""
@@ -98,7 +98,7 @@ def _encode_words(
     while position < until and size < out.enough:
         start = position
         position = _end_of_word(text, u64, start, stop, tables)
-        sort = ENDS_IN_SPACE if class_before(text, position, tables) == SPACE else PLAIN
+        sort = OPEN if runs.is_open(text, position, tables) else PLAIN
         key = word_cache.word_key(u64, start, position - start, SPECIAL if is_marked else sort)
         slot = word_cache.slot_of(key)
         if word_cache.holds(cache, slot, key):
@@ -128,14 +128,14 @@ def _encode_runs(
     size: int,
 ) -> int:
     """Append the ids of text that has no added token. Returns the new size, or REFUSED."""
-    run = runs = 0
+    run = found = 0
     while position < stop and REFUSED < size < out.enough:
         # In a cache that does not learn, most runs would be looked up in vain.
-        if run == runs and cache.learns and not is_marked:
+        if run == found and cache.learns and not is_marked:
             wanted_bytes = _BYTES_AN_ID * (out.enough - size)
-            run, runs = 0, word_cache.find_runs(cache, u64, position, stop, wanted_bytes)
-        end = min(position + (1 if is_marked else _UNSPACED_BYTES), stop)
-        while run < runs and size < out.enough:
+            run, found = 0, runs.find_runs(cache, u64, position, stop, wanted_bytes, tables)
+        end, is_run = min(position + (1 if is_marked else _UNSPACED_BYTES), stop), run < found
+        while run < found and size < out.enough:
             end, slot, run = at(cache.runs, 2 * run), at(cache.runs, 2 * run + 1), run + 1
             if end <= position or not word_cache.holds(cache, slot, word_cache.run_key(u64, position, end)):
                 break
@@ -143,7 +143,7 @@ def _encode_runs(
         # The run that was not known, if any. Its last word may reach into the next, which is then not found either.
         start, first = position, size
         position, size = _encode_words(text, u64, start, end, stop, is_marked, tables, cache, work, out, size)
-        if start < position == end and size != REFUSED and not is_marked and class_before(text, end, tables) != SPACE:
+        if is_run and start < position == end and size != REFUSED and not runs.is_open(text, end, tables):
             word_cache.remember(cache, word_cache.run_key(u64, start, end), out.ids, first, size - first)
         is_marked = False
     return size

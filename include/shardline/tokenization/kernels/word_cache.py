@@ -1,8 +1,4 @@
-"""Remembers the ids of short words and runs by their raw bytes. Most of any text ends here.
-
-A run is the words from one space up to the next, such as ` don't,`. Runs are found 64 bytes at a time with no regard
-to the tokenizer, since every family starts a word at a space that follows anything but a space.
-"""
+"""Remembers the ids of short words and runs by their raw bytes. Most of any text ends here."""
 
 from typing import NamedTuple
 
@@ -14,10 +10,6 @@ from shardline.jit import (
     at,
     copy8,
     load8,
-    lowest_bit,
-    places_of,
-    plus,
-    prefetch,
     put,
     shift_right,
     step,
@@ -26,11 +18,11 @@ from shardline.jit import (
 
 LONGEST_WORD = 23
 MOST_IDS = 9
-PLAIN, ENDS_IN_SPACE, SPECIAL = range(3)
-"""What keeps apart keys of the same bytes. How a run that ends in a space is cut depends on what follows, so it must
-not find such a word. SPECIAL is a part of a word, or in SentencePiece's BPE a word that got a mark."""
+PLAIN, OPEN, SPECIAL = range(3)
+"""What keeps apart keys of the same bytes, so that a run does not find them: a word for which `runs.is_open` holds,
+and a part of a word or, in SentencePiece's BPE, a word that got a mark."""
 _SLOT_BITS = 19
-_BYTES_AHEAD = 1024
+BYTES_AHEAD = 1024
 _COUNT = 6
 _MIX = 0x2545F4914F6CDD1D
 _MASKS = np.tril(np.full((LONGEST_WORD + 2, 24), [0xFF] * LONGEST_WORD + [0], np.uint8), -1).view(np.int64).ravel()
@@ -54,7 +46,7 @@ Key = tuple[int, int, int]
 def empty_cache() -> WordCache:
     buffer = np.zeros((8 << _SLOT_BITS) + 8, np.int64)
     keys = buffer[-buffer.ctypes.data % 64 // 8 :][: 8 << _SLOT_BITS]
-    runs = np.empty(2 * (_BYTES_AHEAD + 64), np.int64)  # an end and a slot for every byte that `find_runs` may look at
+    runs = np.empty(2 * (BYTES_AHEAD + 64), np.int64)  # an end and a slot for every byte that `find_runs` may look at
     return WordCache(keys, keys.view(np.int32), True, runs)
 
 
@@ -112,25 +104,3 @@ def remember(cache: WordCache, key: Key, ids: Array, first: int, count: int) -> 
         put(cache.ids, 2 * slot + _COUNT, count)
         for offset in range(count):
             put(cache.ids, 2 * slot + _COUNT + 1 + offset, at(ids, first + offset))
-
-
-@step
-def find_runs(cache: WordCache, u64: Array, position: int, stop: int, most: int) -> int:
-    """List where the next runs end, and their slots, and start fetching those. Returns how many there are.
-
-    Waiting for memory is most of the cost of a lookup, and this way many lookups wait together.
-    """
-    count, block, last = 0, position + 1, min(stop, position + 1 + min(most, _BYTES_AHEAD))
-    while block <= last:
-        ends = places_of(u64, block, 0x20, 0x20) & ~places_of(u64, block - 1, 0, 0x20)  # not inside indentation
-        if stop - block < 64:
-            ends = ends & ~(-1 << stop - block) | 1 << stop - block
-        while ends:
-            end = block + lowest_bit(ends)
-            slot = slot_of(run_key(u64, position, end))
-            prefetch(cache.keys, slot)
-            put(cache.runs, 2 * count, end)
-            put(cache.runs, 2 * count + 1, slot)
-            count, position, ends = count + 1, end, ends & plus(ends, -1)
-        block += 64
-    return count

@@ -24,6 +24,8 @@ def skip_class(text: Array, position: int, stop: int, kinds: int, tables: Tables
 def end_of_word(text: Array, u64: Array, position: int, stop: int, tables: Tables) -> int:
     """A word takes along one space before it. Any other space is a word with no ids."""
     start = position + (at(text, position) == 0x20)
+    if at(text, start) == 0x20:
+        return start
     end = skip_class(text, skip_ascii_letters(u64, start, stop), stop, LETTER, tables)
     return end if end > start or start == stop else read_character(text, start)[1]
 

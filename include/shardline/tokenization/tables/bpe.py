@@ -72,10 +72,10 @@ def build(tokenizer: Tokenizer, structure: dict[str, Any]) -> Tables:
         hazards[is_digit != (classes == layout.NUMBER)] = layout.UNSAFE
 
     links, alphabet = common.Links(), _byte_alphabet()
-    ids = merging.add_merges(links, vocabulary, merges, alphabet)
     byte_of = {character: byte for byte, character in enumerate(alphabet)}
-    for token, number in vocabulary.items() if model.get("ignore_merges") else ():
-        if byte_of.keys() >= set(token):
+    if model.get("ignore_merges"):
+        words = {token: number for token, number in vocabulary.items() if byte_of.keys() >= set(token)}
+        for token, number in _unreachable(tokenizer, words):
             links.add_token(layout.WORD_ROOT, map(byte_of.__getitem__, token), number)
     added = added_tokens.add_to_trie(links, tokenizer, structure, text_is_kept=True)
     byte_pairs, seams = _seams(merges, byte_of)
@@ -85,12 +85,23 @@ def build(tokenizer: Tokenizer, structure: dict[str, Any]) -> Tables:
         hazards,
         links,
         added,
-        spellings=ids,
+        **merging.merge_fields(vocabulary, merges, alphabet),
         byte_pairs=byte_pairs,
         seams=seams,
         most_digits=most_digits,
         has_contractions=has_contractions,
     )
+
+
+def _unreachable(tokenizer: Tokenizer, vocabulary: dict[str, int]) -> list[tuple[str, int]]:
+    """The tokens that merging their own bytes does not give. Only for these does it matter that merges are skipped."""
+    model = tokenizer.model
+    model.ignore_merges = False
+    return [
+        (token, number)
+        for token, number in vocabulary.items()
+        if [each.id for each in model.tokenize(token)] != [number]
+    ]
 
 
 def _classes(family: type[Tables]) -> Array:

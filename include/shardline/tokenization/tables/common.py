@@ -10,6 +10,8 @@ from tokenizers import normalizers
 
 from shardline.jit import Array
 from shardline.tokenization.kernels.layout import (
+    AFTER_INDENTS,
+    AFTER_WORDS,
     ALONE,
     BREAK,
     CLASS,
@@ -19,6 +21,7 @@ from shardline.tokenization.kernels.layout import (
     NO_LINK,
     SPACE,
     UPPER,
+    WORD_ENDERS,
     Tables,
     fill_links,
     pair,
@@ -143,4 +146,6 @@ def tables_of(
     letters = points_of(string.ascii_letters)
     if hazards[:128].any() or not (classes[letters] & (LETTER | UPPER | LOWER)).all() or classes[ord(" ")] != SPACE:
         raise NoKernel("it treats ASCII in an unusual way")  # the kernels pass over that without asking
-    return family(classes, hazards if hazards.any() else hazards[:1], *links.table(), *added, **rest)
+    ends_words = (classes[points_of(WORD_ENDERS)] & (ALONE | SPACE)).all()
+    run_ends = AFTER_INDENTS | (AFTER_WORDS if ends_words else 0)
+    return family(classes, hazards if hazards.any() else hazards[:1], *links.table(), *added, run_ends, **rest)

@@ -1,5 +1,7 @@
 """Tables for SentencePiece's BPE with byte fallback: Llama 2, Mistral, Gemma and their relatives."""
 
+import string
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -43,20 +45,28 @@ def build(tokenizer: Tokenizer, structure: dict[str, Any]) -> Tables:
     seams = {(left[-1], right[0]) for left, right in merges}
     seams |= {(" ", second) for first, second in seams if first == _MARK}
     seams |= {(first, " ") for first, second in seams if second == _MARK}
-    # Whatever a space may be merged to counts as one, as `>` does in Gemma. No run or piece ends there.
     classes = np.full(common.CODE_POINTS, layout.LETTER, layout.CLASS)
+    if marking == layout.MARK_ALWAYS:  # a piece that starts after an added token would not know of its mark
+        classes[[ord(token["content"][-1]) for token in structure["added_tokens"]]] = layout.ALONE
+    # Whatever a space may be merged to counts as one, as `>` does in Gemma. No run or piece ends there.
     classes[[ord(" "), *(ord(first) for first, second in seams if second == " ")]] = layout.SPACE
-    spellings = merging.add_merges(links, vocabulary, merges, _BYTES)
     return SentencePieceBpe(
         classes,
         np.zeros(1, np.uint8),
         *links.table(),
         *added,
-        spellings=spellings,
+        _run_ends(seams),
+        **merging.merge_fields(vocabulary, merges, _BYTES),
         seams=merging.seam_filter([(ord(first), ord(second)) for first, second in seams]),
         character_ids=character_ids,
         marking=marking,
     )
+
+
+def _run_ends(seams: set[tuple[str, str]]) -> int:
+    ends_words = seams.isdisjoint(product(string.ascii_letters + string.digits, layout.WORD_ENDERS))
+    ends_lines = all(second == "\n" for first, second in seams if first == "\n")
+    return layout.AFTER_WORDS * ends_words | layout.AFTER_LINES * ends_lines
 
 
 def _marking(normalizing: list[dict[str, Any]], splitting: list[dict[str, Any]]) -> tuple[int, bool]:
