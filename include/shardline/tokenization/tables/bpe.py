@@ -1,5 +1,6 @@
 """Tables for byte-level BPE: GPT-2, RoBERTa, Llama 3, Qwen, gpt-oss, Tekken, DeepSeek and their relatives."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -159,6 +160,7 @@ def _regex_of(step: dict[str, Any], is_only: bool) -> str:
     return ""
 
 
+@cache
 def _matches(pattern: str) -> Array:
     """By code point: whether the reference's own engine matches it."""
     marked = normalizers.Replace(Regex(pattern), "\0").normalize_str("".join(common.every_character()))

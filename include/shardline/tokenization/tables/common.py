@@ -92,6 +92,7 @@ def with_breaks(points: Array, offsets: Array, is_space: Array, stands_alone: Ar
     return spellings, places[offsets].astype(np.int32)
 
 
+@cache
 def reordering_marks() -> Array:
     """By code point: whether decomposing may move it, or part of it, past a neighbour."""
     nfd = normalizers.NFD().normalize_str
@@ -99,6 +100,7 @@ def reordering_marks() -> Array:
     return np.array([nfd(last + each + first) != last + nfd(each) + first for each in every_character()])
 
 
+@cache
 def composing_marks() -> Array:
     """By code point: whether it, or what it decomposes to, may be composed with the character before."""
     points, offsets = normalized(normalizers.NFD())
