@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from shardline.jit import Array, at, put, step
+from shardline.jit import Array, at, put, read_character, step
 from shardline.tokenization.kernels import (
     byte_level,
     families,
@@ -98,6 +98,12 @@ def _encode_words(
     while position < until and size < out.enough:
         start = position
         position = _end_of_word(text, u64, start, stop, tables)
+        if len(tables.character_ids) > 1 and at(text, start) >= 0xE0 and not is_marked:
+            point, after = read_character(text, start)
+            if after == position and at(tables.character_ids, point) >= 0:  # most Chinese, and faster than the cache
+                put(out.ids, size, at(tables.character_ids, point))
+                size += 1
+                continue
         sort = OPEN if runs.is_open(text, position, tables) else PLAIN
         key = word_cache.word_key(u64, start, position - start, SPECIAL if is_marked else sort)
         slot = word_cache.slot_of(key)
