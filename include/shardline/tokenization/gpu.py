@@ -185,7 +185,7 @@ class GpuEngine:
 
     def _upload(self) -> tuple[Tables, WordCache]:
         fields: list[Any] = [to_device(each) if isinstance(each, np.ndarray) else each for each in self._learner.tables]
-        tables = self._learner.tables._make(fields)
+        tables = type(self._learner.tables)(*fields)
         # Threads would race to fill the cache, so they only read what the CPU has learnt.
         learnt = self._learner.caches[0]
         cache = WordCache(to_device(learnt.keys), to_device(learnt.ids), False, to_device(learnt.runs))

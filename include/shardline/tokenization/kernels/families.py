@@ -41,8 +41,8 @@ def by_family[F: Callable[..., Any]](steps: Mapping[type[Tables], F]) -> F:
     def chosen(*arguments: Any) -> Any:
         return next(steps[type(each)] for each in arguments if isinstance(each, Tables))(*arguments)
 
-    @overload(chosen, INLINED, strict=False)
-    def _(*kinds: Any) -> F:
-        return next(steps[family] for kind in kinds if (family := getattr(kind, "instance_class", None)) in steps)
+    def compiled(*kinds: Any) -> F:
+        return next(steps[kind.instance_class] for kind in kinds if getattr(kind, "instance_class", None) in steps)
 
+    overload(chosen, INLINED, strict=False)(compiled)
     return cast(F, chosen)

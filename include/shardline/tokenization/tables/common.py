@@ -150,4 +150,5 @@ def tables_of(
         raise NoKernel("it treats ASCII in an unusual way")  # the kernels pass over that without asking
     ends_words = (classes[points_of(WORD_ENDERS)] & (ALONE | SPACE)).all()
     run_ends = AFTER_INDENTS | (AFTER_WORDS if ends_words else 0)
-    return family(classes, hazards if hazards.any() else hazards[:1], *links.table(), *added, run_ends, **rest)
+    fields = classes, hazards if hazards.any() else hazards[:1], *links.table(), *added, run_ends
+    return family(*fields, **rest)

@@ -50,12 +50,9 @@ def build(tokenizer: Tokenizer, structure: dict[str, Any]) -> Tables:
         classes[[ord(token["content"][-1]) for token in structure["added_tokens"]]] = layout.ALONE
     # Whatever a space may be merged to counts as one, as `>` does in Gemma. No run or piece ends there.
     classes[[ord(" "), *(ord(first) for first, second in seams if second == " ")]] = layout.SPACE
+    fields = classes, np.zeros(1, np.uint8), *links.table(), *added, _run_ends(seams)
     return SentencePieceBpe(
-        classes,
-        np.zeros(1, np.uint8),
-        *links.table(),
-        *added,
-        _run_ends(seams),
+        *fields,
         **merging.merge_fields(vocabulary, merges, _BYTES),
         seams=merging.seam_filter([(ord(first), ord(second)) for first, second in seams]),
         character_ids=character_ids,
