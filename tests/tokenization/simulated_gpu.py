@@ -17,7 +17,17 @@ from tests.tokenization.held_to_reference import assert_exact, definition_of, en
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
 each_family = pytest.mark.parametrize(
-    "name", [DISTILBERT, "answerdotai/ModernBERT-base", "Llama 3 style", "google-t5/t5-small"]
+    "name",
+    [
+        DISTILBERT,
+        "answerdotai/ModernBERT-base",
+        "google-t5/t5-small",
+        "Llama 3 style",
+        "o200k style",
+        "DeepSeek style",
+        "Llama 2 style",
+        "Mistral style",
+    ],
 )
 ROWS = [row["text"] for row in make_rows(40)]
 
@@ -36,7 +46,7 @@ def test_a_sample_of_code_points(name):
 
 @each_family
 def test_long_rows_and_pairs_are_cut_safely(name):
-    long = [" ".join(ROWS), "", "Москва  и 東京 " * 60, "x" * 700]
+    long = [" ".join(ROWS), "", "Москва  и 東京 " * 60, "x" * 700, "a[unused1] b. cZ d" * 70]
     assert_exact(encoder_for(definition_of(name), None, GpuEngine), long)
     assert_exact(encoder_for(definition_of(name), Framing(2, 400, token_types=True), GpuEngine), long, long[::-1])
 

@@ -10,12 +10,18 @@ from tokenizers import normalizers
 
 from shardline.jit import Array
 from shardline.tokenization.kernels.layout import (
+    AFTER_INDENTS,
+    AFTER_WORDS,
     ALONE,
     BREAK,
+    CLASS,
     FIRST_NODE,
     LETTER,
+    LOWER,
     NO_LINK,
     SPACE,
+    UPPER,
+    WORD_ENDERS,
     Tables,
     fill_links,
     pair,
@@ -86,6 +92,7 @@ def with_breaks(points: Array, offsets: Array, is_space: Array, stands_alone: Ar
     return spellings, places[offsets].astype(np.int32)
 
 
+@cache
 def reordering_marks() -> Array:
     """By code point: whether decomposing may move it, or part of it, past a neighbour."""
     nfd = normalizers.NFD().normalize_str
@@ -93,6 +100,7 @@ def reordering_marks() -> Array:
     return np.array([nfd(last + each + first) != last + nfd(each) + first for each in every_character()])
 
 
+@cache
 def composing_marks() -> Array:
     """By code point: whether it, or what it decomposes to, may be composed with the character before."""
     points, offsets = normalized(normalizers.NFD())
@@ -106,7 +114,7 @@ def classes_of(spellings: Array, spelling_at: Array) -> Array:
     fenced = np.diff(spelling_at) > 0
     fenced[fenced] = (spellings[spelling_at[:-1][fenced]] == BREAK) & (spellings[spelling_at[1:][fenced] - 1] == BREAK)
     classes = np.where(fenced, np.where(any_in_each(spellings != BREAK, spelling_at), ALONE, SPACE), LETTER)
-    return classes.astype(np.uint8)
+    return classes.astype(CLASS)
 
 
 class Links:
@@ -135,9 +143,12 @@ class Links:
 
 
 def tables_of(
-    family: int, classes: Array, hazards: Array, links: Links, added: tuple[Array, bool], **rest: Any
+    family: type[Tables], classes: Array, hazards: Array, links: Links, added: tuple[Array, Array, bool], **rest: Any
 ) -> Tables:
     letters = points_of(string.ascii_letters)
-    if hazards[:128].any() or (classes[letters] != LETTER).any() or classes[ord(" ")] != SPACE:
+    if hazards[:128].any() or not (classes[letters] & (LETTER | UPPER | LOWER)).all() or classes[ord(" ")] != SPACE:
         raise NoKernel("it treats ASCII in an unusual way")  # the kernels pass over that without asking
-    return Tables(family, classes, hazards if hazards.any() else hazards[:1], *links.table(), *added, **rest)
+    ends_words = (classes[points_of(WORD_ENDERS)] & (ALONE | SPACE)).all()
+    run_ends = AFTER_INDENTS | (AFTER_WORDS if ends_words else 0)
+    fields = classes, hazards if hazards.any() else hazards[:1], *links.table(), *added, run_ends
+    return family(*fields, **rest)
