@@ -16,7 +16,7 @@ from shardline.storage.listing import ListedFile
 CLEAN_VERSION = 6
 SELECT_VERSION = 6
 TOKENIZE_VERSION = 6
-KERNEL_VERSION = 2
+KERNEL_VERSION = 3
 
 _UNICODE = unicodedata.unidata_version
 """Normal forms, the detection of languages and the folding of labels follow the interpreter's tables."""

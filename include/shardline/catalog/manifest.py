@@ -22,8 +22,6 @@ OfLabelFiles = Annotated[bool, Field(exclude_if=operator.not_)]
 """Whether it is of `source.label_files`. It is stored only if so."""
 SourceName = Annotated[str, Field(exclude_if=operator.not_)]
 """Which source of a mix it is of."""
-Frame = tuple[list[int], list[int]]
-"""The special tokens before a text, and those after it."""
 
 
 class SourceFile(Frozen):
@@ -51,7 +49,7 @@ class TokenizerFacts(Frozen):
     """Text and id by role, such as `pad_token`."""
     chat_templates: dict[str, str]
     encoder_decoder: bool = False
-    target_frame: Annotated[Frame | None, Field(exclude_if=operator.not_)] = None
+    target_frame: Annotated[tuple[list[int], list[int]] | None, Field(exclude_if=operator.not_)] = None
     """Of an encoder-decoder's output, if it is known."""
 
     @property

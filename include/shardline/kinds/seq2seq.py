@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardline.catalog.manifest import Frame, TokenizerFacts
+from shardline.catalog.manifest import TokenizerFacts
 from shardline.cleaning.rules import Rules
 from shardline.cleaning.sieve import Sieve
 from shardline.formats import Column
@@ -18,7 +18,7 @@ from shardline.reasons import Reason
 from shardline.spec import Spec
 from shardline.spec.tasks.seq2seq import Seq2Seq
 from shardline.tokenization.edges import Edges
-from shardline.tokenization.reference import Framing, Reference
+from shardline.tokenization.reference import Frame, Framing, Reference
 
 
 class Seq2SeqKind(Kind):

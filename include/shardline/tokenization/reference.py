@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers import Tokenizer, processors
 
-from shardline.catalog.manifest import Frame
 from shardline.jit import Array
 from shardline.tokenization.long_texts import leading_ids
 from shardline.tokenization.special_tokens import Parsed, load_tokenizer, unparsed_tokens, with_pieces
 
+Frame = tuple[list[int], list[int]]
+"""The special tokens before a text, and those after it."""
 _BYTES_AT_ONCE = 1 << 19  # an Encoding takes about a hundred bytes a token
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from shardline.catalog.manifest import Frame
+from shardline.tokenization.reference import Frame
 
 
 def target_frame(tokenizer: Any, probes: Sequence[str]) -> Frame | None:
